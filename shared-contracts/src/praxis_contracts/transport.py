@@ -28,7 +28,7 @@ class Endpoint:
     """One socket with its own context, which closes at once whatever is still unsent."""
 
     def __init__(self, address: str, *, bind: bool, keys: Path | None = None) -> None:
-        address = _private_address(address, bind=bind, encrypted=keys is not None)
+        address = private_address(address, bind=bind, encrypted=keys is not None)
         self._context = zmq.Context()
         self._authenticator: ThreadAuthenticator | None = None
         self.socket = self._context.socket(zmq.ROUTER if bind else zmq.DEALER)
@@ -88,7 +88,7 @@ class _OneKey:
         return key == self.key
 
 
-def _private_address(address: str, *, bind: bool, encrypted: bool) -> str:
+def private_address(address: str, *, bind: bool, encrypted: bool) -> str:
     if address.startswith("ipc://"):
         path = Path(address.removeprefix("ipc://"))
         if bind and path.exists() and not path.is_socket():

@@ -103,22 +103,28 @@ def check_actions(chunk: np.ndarray, spec: ActionSpec, *, clip: bool = False) ->
     """Return a chunk (H, A) in the spec's dtype and bounds, or name its first bad value."""
     if chunk.ndim != 2 or chunk.shape[1] != spec.dim:
         raise ContractError(f"a chunk must have shape (H, {spec.dim}), not {chunk.shape}.")
+    discrete = np.dtype(spec.dtype).kind != "f"
     with np.errstate(over="ignore"):
-        actions = chunk.astype(spec.dtype)
+        actions = chunk.astype(np.float64 if discrete else spec.dtype)
     bad = ~np.isfinite(actions)
+    if discrete:
+        bad |= actions != actions.round()
     if not clip:
         bad |= (actions < spec.minimum) | (actions > spec.maximum)
     if bad.any():
         step, dim = np.argwhere(bad)[0]
         value = actions[step, dim]
-        problem = (
-            f"is out of bounds [{spec.minimum[dim]:g}, {spec.maximum[dim]:g}]. Keep the policy's "
-            "actions in bounds, or have them clipped and counted with --clip"
-            if np.isfinite(value)
-            else "is not finite. Look for the fault in the policy"
-        )
+        if not np.isfinite(value):
+            problem = "is not finite. Look for the fault in the policy"
+        elif discrete and value != value.round():
+            problem = "is not a whole number, and this action is discrete. Round it in the policy"
+        else:
+            problem = (
+                f"is out of bounds [{spec.minimum[dim]:g}, {spec.maximum[dim]:g}]. Keep the "
+                "policy's actions in bounds, or have them clipped and counted with --clip"
+            )
         raise ContractError(
             f"action dimension {dim} ({spec.names[dim]}) at step {step} of the chunk: "
             f"{value} {problem}."
         )
-    return np.clip(actions, spec.minimum, spec.maximum) if clip else actions
+    return actions.clip(spec.minimum, spec.maximum).astype(spec.dtype, copy=False)

@@ -1,0 +1,219 @@
+"""The `praxis-eval` command. Each command imports what it needs, so that help is instant."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from praxis_contracts import PraxisError
+from praxis_contracts.transport import DEFAULT_ADDRESS, make_keys
+from praxis_eval import terminal
+from praxis_eval.report import phrases
+
+app = terminal.new_app("Evaluate robot policies on simulated benchmarks.")
+
+BenchmarkName = Annotated[str, Argument(help="A name from `list`, or gym:ID.")]
+POLICY_HELP = "expert, random, module:name, file.py:name, tcp://…, ipc://… or a checkpoint folder."
+Keys = Annotated[Path | None, Option(help="Folder of CURVE keys; required beyond loopback.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+@app.command("list")
+def list_(benchmark: Annotated[str | None, Argument(help="List its tasks.")] = None) -> None:
+    """List the benchmarks, or one benchmark's tasks and settings."""
+    from praxis_eval.benchmark import Benchmark
+    from praxis_eval.drivers import DRIVERS
+
+    if benchmark:
+        chosen = Benchmark(benchmark)
+        tasks = chosen.driver.tasks().items()
+        rows = [(task, group or "", chosen.driver.max_steps(task)) for task, group in tasks]
+        terminal.print_table(["task", "group", "step limit"], rows)
+        for name in chosen.driver.protocols:
+            settings = Benchmark(benchmark, name).describe_protocol()["settings"]
+            print(f"Protocol {name}: {phrases.setting(settings)}")
+        return
+    lines = []
+    for name in DRIVERS.names():
+        try:
+            kind = DRIVERS.load(name)
+            about = sys.modules[kind.__module__].__doc__ or ""
+            label = name + ":ID" * kind.takes_argument
+            lines.append((label, ", ".join(kind.protocols), about.partition("\n")[0]))
+        except PraxisError as error:
+            lines.append((name, "", str(error)))
+    terminal.print_table(["benchmark", "protocols", "about"], lines)
+
+
+@app.command()
+def doctor(benchmark: Annotated[str | None, Argument(help="By default all.")] = None) -> None:
+    """Check renderer, assets and versions, and name each fix."""
+    from praxis_eval.doctor import examine, installed_benchmarks
+
+    findings = [examine(name) for name in ([benchmark] if benchmark else installed_benchmarks())]
+    for finding in findings:
+        print(f"{finding.benchmark}: {finding.state}. {finding.detail}")
+    acceptable = ("ready",) if benchmark else ("ready", "not set up")
+    raise typer.Exit(int(any(finding.state not in acceptable for finding in findings)))
+
+
+@app.command()
+def setup(
+    benchmark: BenchmarkName,
+    isolated: Annotated[bool, Option(help="Build an environment even if this one fits.")] = False,
+) -> None:
+    """Get a benchmark's assets, and build its own environment if its pins are not met here."""
+    from praxis_eval.doctor import set_up
+
+    finding = set_up(benchmark, isolated=isolated)
+    print(f"{finding.benchmark}: {finding.state}. {finding.detail}")
+    raise typer.Exit(int(finding.state != "ready"))
+
+
+@app.command()
+def run(
+    benchmark: BenchmarkName,
+    policy: Annotated[str, Option(help=POLICY_HELP)],
+    out: Annotated[Path | None, Option(help="The run's folder. The same command resumes.")] = None,
+    tasks: Annotated[list[str] | None, Option(help="Tasks or groups, as A,B.")] = None,
+    episodes: Annotated[int | None, Option(help="For each task.")] = None,
+    seed: Annotated[int, Option(help="Chooses the episodes.")] = 0,
+    workers: Annotated[int | None, Option(help="Simulator processes; default one a core.")] = None,
+    execute: Annotated[int | None, Option(help="Steps played from a chunk; default all.")] = None,
+    max_steps: Annotated[int | None, Option(help="Override the step limit.")] = None,
+    protocol: Annotated[str | None, Option(help="A named set of settings.")] = None,
+    set_: Annotated[list[str] | None, Option("--set", help="Override one: NAME=VALUE.")] = None,
+    timeout: Annotated[float, Option(help="Seconds for one step or one policy call.")] = 60.0,
+    batch_size: Annotated[int | None, Option(help="Most episodes in one policy call.")] = None,
+    clip: Annotated[bool, Option("--clip", help="Clip and count out-of-bounds actions.")] = False,
+    keys: Keys = None,
+) -> None:
+    """Run a policy on a benchmark."""
+    from praxis_eval.config import EvalConfig, parse_settings
+    from praxis_eval.evaluation import evaluate
+
+    names = [name.strip() for text in tasks or () for name in text.split(",") if name.strip()]
+    if tasks and not names:
+        raise PraxisError("--tasks is empty. Name tasks, or leave it out for the usual set.")
+    if not all("=" in pair for pair in set_ or ()):
+        raise PraxisError("write --set NAME=VALUE. `praxis-eval list BENCHMARK` shows the names.")
+    settings = dict(pair.split("=", 1) for pair in set_ or ())
+    given = {**locals(), "tasks": names, "settings": settings}
+    config = parse_settings(EvalConfig, {k: given[k] for k in EvalConfig.model_fields}, "option")
+    finished = evaluate(benchmark, policy, config)
+    results = finished.results
+    groups = results["per_group"] if len(results["per_group"]) > 1 else {}
+    terminal.print_table(
+        ["task", "solved", "success", "95% interval", "errors"],
+        [
+            (
+                name,
+                f"{row['successes']}/{row['episodes']}",
+                phrases.percent(row["success_rate"]),
+                phrases.interval(row["ci95"]),
+                row["errors"],
+            )
+            for name, row in [
+                *results["per_task"].items(),
+                *groups.items(),
+                ("all", results["overall"]),
+            ]
+        ],
+    )
+    print(f"Report: {finished.folder / 'report.html'}")
+    if not finished.complete:
+        print("The run is incomplete. The same command retries its errors.", file=sys.stderr)
+        raise typer.Exit(terminal.INCOMPLETE)
+
+
+@app.command()
+def serve(
+    policy: Annotated[str, Argument(help=POLICY_HELP.removeprefix("expert, "))],
+    bind: Annotated[str, Option(help="tcp://HOST:PORT or ipc://PATH.")] = DEFAULT_ADDRESS,
+    batch_size: Annotated[int, Option(min=1, help="Most episodes merged into one call.")] = 64,
+    keys: Keys = None,
+) -> None:
+    """Serve a policy over ZeroMQ."""
+    import praxis_contracts
+    from praxis_contracts.transport import private_address
+    from praxis_eval.config import EvalConfig
+    from praxis_eval.policies import open_policy
+
+    private_address(bind, bind=True, encrypted=keys is not None)  # Before a slow model loads.
+    with open_policy(policy, EvalConfig()) as (actor, identity):
+        if actor is None or isinstance(actor, praxis_contracts.RemotePolicy):
+            raise PraxisError(f"{policy} cannot be served. Pass it to `run --policy` itself.")
+        praxis_contracts.serve(actor, bind, keys=keys, batch_size=batch_size, identity=identity)
+
+
+@app.command("keys")
+def keys_(folder: Annotated[Path, Argument(help="A new folder.")]) -> None:
+    """Make the CURVE keys that serving beyond loopback requires."""
+    make_keys(folder)
+    print(f"Copy {folder} to both machines, and pass it to `serve` and `run` with --keys.")
+
+
+@app.command()
+def compare(
+    run_a: Path,
+    run_b: Path,
+    axis: Annotated[list[str] | None, Option(help="An intended difference of conditions.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare two runs on their paired episodes: B minus A."""
+    from praxis_eval import comparison
+
+    result = comparison.compare(run_a, run_b, axis or ())
+    if as_json:
+        terminal.print_json(result)
+        return
+    print(f"{run_b} against {run_a}: {phrases.verdict(result)}")
+    p_value = phrases.p_value(result["p_value"])
+    print(f"{phrases.effect(result)} on {result['pairs']} pairs; p-value {p_value}")
+    for name, (before, after) in result["changes"].items():
+        print(f"Changed {name}: {phrases.setting(before)} → {phrases.setting(after)}")
+
+
+@app.command()
+def report(
+    runs: Annotated[list[Path], Argument(help="Later runs are compared with the first.")],
+    out: Annotated[Path | None, Option(help="By default report.html in the first run.")] = None,
+    videos: Annotated[int, Option(min=0, help="Episodes to film from each run.")] = 4,
+) -> None:
+    """Write one page that works offline."""
+    from praxis_eval.records import Run
+    from praxis_eval.report.runs import write_run_report
+
+    path = out or runs[0] / "report.html"
+    write_run_report([Run(folder) for folder in runs], path, videos)
+    print(f"Report: {path}")
+
+
+@app.command()
+def replay(
+    run: Path,
+    episode_id: Annotated[str, Argument(help="An id from episodes.jsonl.")],
+    out: Annotated[Path | None, Option(help="By default in the run's videos folder.")] = None,
+) -> None:
+    """Film a recorded episode, and verify that it ends as recorded."""
+    from praxis_contracts.storage import atomic
+    from praxis_eval.records import Run
+    from praxis_eval.replay import replay_all
+
+    stored = Run(run)
+    ((_, _, video),) = replay_all([(stored, episode_id)])
+    record = stored.episodes[episode_id]
+    print(f"Verified: {record['status']} after {record['steps']} steps, as recorded.")
+    if not video:
+        print("This environment draws no pictures, so there is no video.")
+        return
+    path = out or run / "videos" / f"{record['task'].replace('/', '-')}-{record['index']}.mp4"
+    with atomic(path) as temporary:
+        temporary.write_bytes(video)
+    print(f"Video: {path}")
+
+
+def main() -> None:
+    terminal.run_app(app)

@@ -1,0 +1,49 @@
+"""Whether a benchmark can run here, and making it so."""
+
+from dataclasses import dataclass
+
+from praxis_contracts import PraxisError
+from praxis_eval.benchmark import Benchmark
+from praxis_eval.drivers import DRIVERS
+from praxis_eval.engine.pool import Pool
+from praxis_eval.engine.scheduler import Engine
+from praxis_eval.report.phrases import setting
+from praxis_eval.runtimes import build_runtime, find_runtime, unmet
+
+
+@dataclass(frozen=True)
+class Finding:
+    benchmark: str
+    state: str
+    """`ready`, `not set up` or `broken`."""
+    detail: str
+
+
+def installed_benchmarks() -> list[str]:
+    return [name for name in DRIVERS.names() if name != "gym"]
+
+
+def examine(name: str) -> Finding:
+    """Ask a real worker, so that the answer is the one that `run` would get."""
+    try:
+        benchmark = Benchmark(name)
+        runtime = find_runtime(benchmark)
+        with Engine(benchmark, benchmark.select([])[:1], workers=1) as engine:
+            found = engine.describe()
+    except PraxisError as error:
+        state = "not set up" if "`praxis-eval setup" in str(error) else "broken"
+        return Finding(name, state, str(error))
+    facts = {**found["versions"], "renderer": found["renderer"], "python": runtime.python}
+    return Finding(name, "ready", setting(facts))
+
+
+def set_up(name: str, *, isolated: bool = False) -> Finding:
+    benchmark = Benchmark(name)
+    if isolated or unmet(benchmark.driver):
+        build_runtime(benchmark)
+    pool = Pool(benchmark, [], timeout=0)
+    try:
+        pool.download()
+    finally:
+        pool.close()
+    return examine(name)

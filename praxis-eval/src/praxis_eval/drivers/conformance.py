@@ -1,0 +1,70 @@
+"""The check that a driver's author calls: `check_driver("my-benchmark")`."""
+
+import numpy as np
+
+from praxis_contracts import ContractError, PolicySpec
+from praxis_eval.benchmark import Benchmark
+from praxis_eval.engine.rollout import Outcome, Playback
+from praxis_eval.engine.scheduler import Engine
+from praxis_eval.policies import RandomPolicy
+
+
+class _Watching(RandomPolicy):
+    spec = PolicySpec()
+
+
+def check_driver(
+    name: str, task: str | None = None, protocol: str | None = None, steps: int = 4
+) -> None:
+    """Play a task through the real engine, and raise ContractError at the first broken promise."""
+    benchmark = Benchmark(name, protocol)
+    task = benchmark.select([task] if task else [])[0]
+    count = min(benchmark.driver.starts(task) or 2, 2)
+    first, *others = benchmark.plan([task], count, seed=0)
+    filmed = Playback(max_steps=steps, film_every=steps)
+
+    def play(episodes: list, policy: RandomPolicy | None, playback: Playback) -> list[Outcome]:
+        outcomes = list(engine.play(episodes, policy, playback))
+        for outcome in outcomes:
+            _require(not (problem := outcome.error or outcome.retried_after), f"{problem}")
+        return outcomes
+
+    with Engine(benchmark, [task], workers=1) as engine:
+        fresh, *later, again = play([first, *others, first], RandomPolicy(), filmed)
+        _require(
+            _same(fresh, again),
+            "an episode differs when it is played after another. `reset` must depend on the "
+            "episode's index and seed alone.",
+        )
+        for other in later:
+            _require(
+                not _same(fresh, other, until=1),
+                "two episodes start alike. `reset` must use the episode's index or seed.",
+            )
+        (watched,) = play([first], _Watching(), filmed)
+        _require(_same(fresh, watched), "rendering changes the episode. `images` must only look.")
+        stated = engine.describe()["instructions"][task]
+        _require(
+            stated in (None, fresh.instruction),
+            f"`instruction` gives {stated!r}, and `reset` gives {fresh.instruction!r}.",
+        )
+        for role in ("hand", "target", "goal"):
+            shape = fresh.trace.get(f"objects.{role}", np.zeros((1, 3))).shape[1:]
+            _require(
+                shape == (3,), f"the object {role!r} must be a position, not of shape {shape}."
+            )
+        if benchmark.driver.has_expert(task):
+            play([first], None, Playback(max_steps=steps))
+
+
+def _same(a: Outcome, b: Outcome, until: int | None = None) -> bool:
+    names = [name for name in a.trace if name.startswith(("states", "objects."))]
+    pairs = [(a.trace[name][:until], b.trace[name][:until]) for name in names]
+    for one, other in zip(a.frames[:until], b.frames, strict=False):
+        pairs += [(one[camera], other[camera]) for camera in one]
+    return all(np.array_equal(x, y) for x, y in pairs)
+
+
+def _require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise ContractError(f"the driver does not conform: {problem}")

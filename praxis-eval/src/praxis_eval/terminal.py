@@ -1,0 +1,90 @@
+"""What both commands share: errors, progress bars and tables in which users' text stays text."""
+
+import contextlib
+import json
+import logging
+import signal
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from praxis_contracts import PraxisError
+from praxis_contracts.progress import shown_by
+
+INCOMPLETE, REFUSED, INTERRUPTED = 1, 2, 130
+
+
+def new_app(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def run_app(app: typer.Typer) -> None:
+    handler = logging.StreamHandler(_CurrentStderr())
+    for package in ("praxis_contracts", "praxis_eval", "praxis_vla"):
+        logging.getLogger(package).addHandler(handler)
+        logging.getLogger(package).setLevel(logging.INFO)
+        logging.getLogger(package).propagate = False
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop is a Ctrl-C.
+    try:
+        with shown_by(_bar):
+            app()
+    except (PraxisError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(REFUSED)
+    except SystemExit as end:
+        if end.code == INTERRUPTED:
+            print("Interrupted. Run the same command again to resume.", file=sys.stderr)
+        raise
+
+
+class _CurrentStderr:
+    """A progress bar replaces `sys.stderr` while it is shown, to keep messages above it."""
+
+    def write(self, text: str) -> None:
+        sys.stderr.write(text)
+
+    def flush(self) -> None:
+        sys.stderr.flush()
+
+
+def _bar(items: Iterable[Any], label: str, total: int, done: int) -> Iterator[Any]:
+    progress = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True),
+        redirect_stdout=False,
+        refresh_per_second=2,
+    )
+    with progress if done < total else contextlib.nullcontext():
+        task = progress.add_task(label, total=total, completed=done)
+        for item in items:
+            yield item
+            progress.advance(task)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for title in header:
+        table.add_column(Text(title), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
