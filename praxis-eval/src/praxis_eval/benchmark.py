@@ -54,6 +54,10 @@ class Benchmark:
         return Episode(self.name, self.protocol, task, index, seed)
 
     def plan(self, tasks: Sequence[str], count: int, seed: int) -> list[Episode]:
+        self.check_count(tasks, count)
+        return [self.episode(task, index, seed) for task in tasks for index in range(count)]
+
+    def check_count(self, tasks: Sequence[str], count: int) -> None:
         if len(tasks) * count > MAX_EPISODES:
             raise PraxisError(f"a run holds at most {MAX_EPISODES:,} episodes. Split it by task.")
         for task in tasks:
@@ -62,7 +66,6 @@ class Benchmark:
                     f"{task} has {starts} start states, so {count} episodes would repeat some. "
                     f"Ask for at most {starts}."
                 )
-        return [self.episode(task, index, seed) for task in tasks for index in range(count)]
 
     def require_expert(self, tasks: Sequence[str]) -> None:
         if lacking := [task for task in tasks if not self.driver.has_expert(task)]:

@@ -18,6 +18,25 @@ BenchmarkName = Annotated[str, Argument(help="A name from `list`, or gym:ID.")]
 POLICY_HELP = "expert, random, module:name, file.py:name, tcp://…, ipc://… or a checkpoint folder."
 Keys = Annotated[Path | None, Option(help="Folder of CURVE keys; required beyond loopback.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Tasks = Annotated[list[str] | None, Option(help="Tasks or groups, as A,B.")]
+Workers = Annotated[int | None, Option(help="Simulator processes; default one a core.")]
+ProtocolName = Annotated[str | None, Option(help="A named set of settings.")]
+Overrides = Annotated[list[str] | None, Option("--set", help="Override one: NAME=VALUE.")]
+Bind = Annotated[str, Option(help="tcp://HOST:PORT or ipc://PATH.")]
+ServerBatch = Annotated[int, Option(min=1, help="Most episodes merged into one call.")]
+
+
+def split_tasks(tasks: list[str] | None) -> list[str]:
+    names = [name.strip() for text in tasks or () for name in text.split(",") if name.strip()]
+    if tasks and not names:
+        raise PraxisError("--tasks is empty. Name tasks, or leave it out for the usual set.")
+    return names
+
+
+def split_settings(pairs: list[str] | None) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs or ()):
+        raise PraxisError("write --set NAME=VALUE. `praxis-eval list BENCHMARK` shows the names.")
+    return dict(pair.split("=", 1) for pair in pairs or ())
 
 
 @app.command("list")
@@ -77,14 +96,14 @@ def run(
     benchmark: BenchmarkName,
     policy: Annotated[str, Option(help=POLICY_HELP)],
     out: Annotated[Path | None, Option(help="The run's folder. The same command resumes.")] = None,
-    tasks: Annotated[list[str] | None, Option(help="Tasks or groups, as A,B.")] = None,
+    tasks: Tasks = None,
     episodes: Annotated[int | None, Option(help="For each task.")] = None,
     seed: Annotated[int, Option(help="Chooses the episodes.")] = 0,
-    workers: Annotated[int | None, Option(help="Simulator processes; default one a core.")] = None,
+    workers: Workers = None,
     execute: Annotated[int | None, Option(help="Steps played from a chunk; default all.")] = None,
     max_steps: Annotated[int | None, Option(help="Override the step limit.")] = None,
-    protocol: Annotated[str | None, Option(help="A named set of settings.")] = None,
-    set_: Annotated[list[str] | None, Option("--set", help="Override one: NAME=VALUE.")] = None,
+    protocol: ProtocolName = None,
+    set_: Overrides = None,
     timeout: Annotated[float, Option(help="Seconds for one step or one policy call.")] = 60.0,
     batch_size: Annotated[int | None, Option(help="Most episodes in one policy call.")] = None,
     clip: Annotated[bool, Option("--clip", help="Clip and count out-of-bounds actions.")] = False,
@@ -94,13 +113,7 @@ def run(
     from praxis_eval.config import EvalConfig, parse_settings
     from praxis_eval.evaluation import evaluate
 
-    names = [name.strip() for text in tasks or () for name in text.split(",") if name.strip()]
-    if tasks and not names:
-        raise PraxisError("--tasks is empty. Name tasks, or leave it out for the usual set.")
-    if not all("=" in pair for pair in set_ or ()):
-        raise PraxisError("write --set NAME=VALUE. `praxis-eval list BENCHMARK` shows the names.")
-    settings = dict(pair.split("=", 1) for pair in set_ or ())
-    given = {**locals(), "tasks": names, "settings": settings}
+    given = {**locals(), "tasks": split_tasks(tasks), "settings": split_settings(set_)}
     config = parse_settings(EvalConfig, {k: given[k] for k in EvalConfig.model_fields}, "option")
     finished = evaluate(benchmark, policy, config)
     results = finished.results
@@ -131,8 +144,8 @@ def run(
 @app.command()
 def serve(
     policy: Annotated[str, Argument(help=POLICY_HELP.removeprefix("expert, "))],
-    bind: Annotated[str, Option(help="tcp://HOST:PORT or ipc://PATH.")] = DEFAULT_ADDRESS,
-    batch_size: Annotated[int, Option(min=1, help="Most episodes merged into one call.")] = 64,
+    bind: Bind = DEFAULT_ADDRESS,
+    batch_size: ServerBatch = 64,
     keys: Keys = None,
 ) -> None:
     """Serve a policy over ZeroMQ."""
@@ -200,10 +213,10 @@ def replay(
     """Film a recorded episode, and verify that it ends as recorded."""
     from praxis_contracts.storage import atomic
     from praxis_eval.records import Run
-    from praxis_eval.replay import replay_all
+    from praxis_eval.replay import replay as film
 
     stored = Run(run)
-    ((_, _, video),) = replay_all([(stored, episode_id)])
+    ((_, video),) = film(stored, [episode_id])
     record = stored.episodes[episode_id]
     print(f"Verified: {record['status']} after {record['steps']} steps, as recorded.")
     if not video:

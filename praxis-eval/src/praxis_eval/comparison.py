@@ -39,15 +39,19 @@ def compare(a: Run | Path | str, b: Run | Path | str, axes: Sequence[str] = ()) 
     }
 
 
-def judge(pairs: Sequence[np.ndarray]) -> list[dict[str, Any]]:
-    """Verdicts on one family of comparisons, each a pair of outcomes, with Holm's correction."""
+def judge(pairs: Sequence[np.ndarray], planned: int = 0) -> list[dict[str, Any]]:
+    """Verdicts on one family of comparisons, each a pair of outcomes, with Holm's correction.
+
+    Comparisons that were `planned` and could not be made still count in the correction.
+    """
+    size = max(planned, len(pairs))
     results = [stats.paired_difference(*pair) for pair in pairs]
-    adjusted = stats.holm([result.p_value for result in results])
+    adjusted = stats.holm([result.p_value for result in results] + [1.0] * (size - len(pairs)))
     judged = []
-    for pair, result, p_holm in zip(pairs, results, adjusted, strict=True):
+    for pair, result, p_holm in zip(pairs, results, adjusted, strict=False):
         verdict = stats.verdict(result.difference, p_holm)
         unresolved = verdict == "not resolved"
-        needed = stats.needed(pair[0], pair[1], stats.ALPHA / len(pairs)) if unresolved else {}
+        needed = stats.needed(pair[0], pair[1], stats.ALPHA / size) if unresolved else {}
         judged.append({**asdict(result), "p_holm": p_holm, "verdict": verdict, "needed": needed})
     return judged
 

@@ -97,6 +97,10 @@ class Run:
             "per_group": {group: summarize(tasks) for group, tasks in groups.items()},
         }
 
+    def find(self, task: str, index: int) -> str:
+        """The id of a task's episode."""
+        return next(k for k, r in self.episodes.items() if (r["task"], r["index"]) == (task, index))
+
     def episode(self, episode_id: str) -> Episode:
         if (record := self.episodes.get(episode_id)) is None:
             raise PraxisError(f"{self.folder}: {unknown('episode', episode_id, self.episodes)}")

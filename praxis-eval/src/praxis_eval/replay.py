@@ -39,32 +39,32 @@ class _Recording:
         return self._actions[episode_ids[0]][None]
 
 
-def replay_all(wanted: Sequence[tuple[Run, str]]) -> Iterator[tuple[Run, str, bytes]]:
+def replay(run: Run, episode_ids: Sequence[str]) -> Iterator[tuple[str, bytes]]:
     """An MP4 of each episode, which must pass through the recorded states to the recorded end.
 
-    The runs share one protocol. Without cameras an episode is still verified; its video is empty.
+    Without cameras an episode is still verified, and its video is empty.
     """
-    info = wanted[0][0].info
-    protocol = info["protocol"]
-    recorded = Benchmark(info["benchmark"], protocol["name"], protocol["settings"])
+    traces = {name: run.trace(name) for name in episode_ids}
+    episodes = [run.episode(name) for name in traces]
+    protocol = run.info["protocol"]
+    recorded = Benchmark(run.info["benchmark"], protocol["name"], protocol["settings"])
     settings = {**protocol["settings"], **recorded.driver.film_settings()}
-    benchmark = Benchmark(info["benchmark"], protocol["name"], settings)
-    tasks = sorted({run.episode(name).task for run, name in wanted})
-    rate = info["contract"]["rate_hz"] or _FPS
+    benchmark = Benchmark(recorded.name, recorded.protocol, settings)
+    rate = run.info["contract"]["rate_hz"] or _FPS
     every = max(round(rate / _FPS), 1)
-    with Engine(benchmark, tasks, min(default_workers(), len(wanted))) as engine:
-        for run in dict.fromkeys(run for run, _ in wanted):
-            traces = {name: run.trace(name) for owner, name in wanted if owner is run}
-            policy = _Recording({name: trace["actions"] for name, trace in traces.items()})
-            limit = run.info["protocol"]["overrides"].get("max_steps")
-            playback = Playback(max_steps=limit, batch_size=1, film_every=every)
-            for outcome in engine.play([run.episode(name) for name in traces], policy, playback):
-                name = outcome.episode.id
-                if problem := _mismatch(outcome, run.episodes[name]["status"], traces[name]):
-                    versions = differences(run.info["versions"], engine.describe()["versions"])
-                    cause = f"These versions changed: {versions}" if versions else _UNSEEDED
-                    raise PraxisError(f"{name} does not replay as recorded: {problem} {cause}.")
-                yield run, name, encode_video(outcome.frames, rate / every)
+    playback = Playback(
+        max_steps=protocol["overrides"].get("max_steps"), batch_size=1, film_every=every
+    )
+    policy = _Recording({name: trace["actions"] for name, trace in traces.items()})
+    tasks = sorted({episode.task for episode in episodes})
+    with Engine(benchmark, tasks, min(default_workers(), len(episodes))) as engine:
+        for outcome in engine.play(episodes, policy, playback):
+            name = outcome.episode.id
+            if problem := _mismatch(outcome, run.episodes[name]["status"], traces[name]):
+                versions = differences(run.info["versions"], engine.describe()["versions"])
+                cause = f"These versions changed: {versions}" if versions else _UNSEEDED
+                raise PraxisError(f"{name} does not replay as recorded: {problem} {cause}.")
+            yield name, encode_video(outcome.frames, rate / every)
 
 
 _UNSEEDED = "The trace was edited, or the simulator depends on more than its seed and actions"

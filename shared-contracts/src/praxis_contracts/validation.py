@@ -19,8 +19,7 @@ def spec_of(policy: object) -> PolicySpec:
     return spec
 
 
-def check_policy(spec: PolicySpec, contract: Contract) -> None:
-    """Refuse a policy whose requirements the benchmark does not meet, naming each one."""
+def mismatches(spec: PolicySpec, contract: Contract) -> list[str]:
     problems = [
         f"it needs the camera {camera!r}, and the benchmark has {list(contract.cameras)}"
         for camera in spec.cameras or ()
@@ -34,7 +33,12 @@ def check_policy(spec: PolicySpec, contract: Contract) -> None:
     ):
         if None not in (needed, offered) and needed != offered:
             problems.append(f"its {what} is {needed!r}, and the benchmark's is {offered!r}")
-    if problems:
+    return problems
+
+
+def check_policy(spec: PolicySpec, contract: Contract) -> None:
+    """Refuse a policy whose requirements the benchmark does not meet, naming each one."""
+    if problems := mismatches(spec, contract):
         raise ContractError(
             f"the policy does not fit this benchmark: {'; '.join(problems)}. "
             "Run it on the benchmark that it was made for, or wrap it in a policy that converts."

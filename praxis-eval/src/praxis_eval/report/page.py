@@ -22,6 +22,7 @@ def write_page(path: Path, template: str, packages: tuple[str, ...] = (), **valu
     )
     for name in ("percent", "interval", "points", "effect", "p_value", "verdict", "setting"):
         environment.filters[name] = getattr(phrases, name)
+    environment.filters["zip"] = zip
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     with atomic(path) as temporary:
         temporary.write_text(environment.get_template(template).render(values), encoding="utf-8")

@@ -1,5 +1,6 @@
 """The page for one run, or for several beside each other."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,6 @@ from praxis_contracts import PraxisError
 from praxis_eval.comparison import compare, judge, outcomes
 from praxis_eval.records import Record, Run
 from praxis_eval.report.page import write_page
-
-_SCORED = ("success", "failure")
 
 
 def write_run_report(runs: Sequence[Run], path: Path, videos: int = 0) -> None:
@@ -31,36 +30,32 @@ def write_run_report(runs: Sequence[Run], path: Path, videos: int = 0) -> None:
             "results": run.results,
             "errors": [record["error"] for record in run.episodes.values() if record["error"]],
             "clipped": sum(record.get("clipped", 0) for record in run.scored()),
-            "films": film([run], videos)[0],
+            "films": _film(run, videos),
         }
         for run in runs
     ]
     write_page(path, "runs.html", runs=sections, comparisons=comparisons, refusals=refusals)
 
 
-def film(runs: Sequence[Run], count: int) -> list[list[Record]]:
-    """The same `count` episodes of each run, as records with a `video`.
+def choose_episodes(runs: Sequence[Run], count: int) -> list[tuple[str, int]]:
+    """Tasks and indices worth watching. Each task comes once before any comes twice, and episodes
+    on which the runs disagree come first."""
+    statuses = defaultdict(set)
+    for record in (record for run in runs for record in run.scored()):
+        statuses[record["task"], record["index"]].add(record["status"])
+    turns: Counter[str] = Counter()
+    ranks = {}
+    for task, index in sorted(statuses, key=lambda start: -len(statuses[start])):
+        turns[task] += 1
+        ranks[task, index] = turns[task]
+    return sorted(ranks, key=ranks.__getitem__)[:count]
 
-    Each task comes once before any comes twice, and episodes whose outcomes differ come first.
-    """
-    shared = [
-        record
-        for record in (runs[0].scored() if count else [])
-        if all(run.episodes.get(record["id"], {}).get("status") in _SCORED for run in runs)
-    ]
-    shared.sort(key=lambda record: -len({run.episodes[record["id"]]["status"] for run in runs}))
-    queues: dict[str, list[str]] = {}
-    for record in shared:
-        queues.setdefault(record["task"], []).append(record["id"])
-    ranked = [(turn, name) for queue in queues.values() for turn, name in enumerate(queue)]
-    chosen = [name for _, name in sorted(ranked, key=lambda pair: pair[0])[:count]]
-    if not chosen:
-        return [[] for _ in runs]
-    from praxis_eval.replay import replay_all
 
-    wanted = [(run, name) for run in runs for name in chosen]
-    videos = {(run, name): video for run, name, video in replay_all(wanted)}
-    return [
-        [{**run.episodes[name], "video": videos[run, name]} for name in chosen if videos[run, name]]
-        for run in runs
-    ]
+def _film(run: Run, count: int) -> list[Record]:
+    names = [run.find(*start) for start in choose_episodes([run], count)] if count else []
+    if not names:
+        return []
+    from praxis_eval.replay import replay
+
+    videos = dict(replay(run, names))
+    return [{**run.episodes[name], "video": videos[name]} for name in names if videos[name]]

@@ -1,0 +1,215 @@
+"""The `praxis-vla` command. Each command imports what it needs, so that help is instant."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from praxis_contracts.transport import DEFAULT_ADDRESS
+from praxis_eval import cli as evaluator
+from praxis_eval import terminal
+from praxis_eval.report import phrases
+
+app = terminal.new_app("Controlled one-axis studies of vision-language-action policies.")
+
+Study = Annotated[Path, Argument(help="A study file.")]
+Out = Annotated[Path, Option(help="The study's folder. The same command resumes.")]
+Smoke = Annotated[bool, Option("--smoke", help="Prove the wiring on tiny random backbones.")]
+
+
+@app.command()
+def cells(as_json: evaluator.AsJson = False) -> None:
+    """List the cells that the installed members make."""
+    from praxis_vla.cell import AXES, all_cells
+
+    rows = [
+        {"name": cell.name} | {a: getattr(getattr(cell, a), "name", "none") for a in AXES}
+        for cell in all_cells()
+    ]
+    if as_json:
+        terminal.print_json(rows)
+    else:
+        terminal.print_table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+@app.command()
+def check(study: Study, as_json: evaluator.AsJson = False) -> None:
+    """Say what a study changes, forces and holds fixed. Loads no model."""
+    from praxis_vla.study.explain import explain
+    from praxis_vla.study.fit import check_data
+    from praxis_vla.study.plan import read_plan
+
+    plan = read_plan(study)
+    notes, unchecked = check_data(plan)
+    notes += [
+        f"{name} is no folder here: `run` gets it from the Hub, and checks it."
+        for name in unchecked
+    ]
+    explained = explain(plan) | {"notes": notes}
+    if as_json:
+        terminal.print_json(explained)
+        return
+    show = phrases.setting
+    print(f"{explained['name']}: {explained['question']}")
+    sections = {
+        f"Cells (seeds {show(plan.seeds)})": [cell["name"] for cell in explained["cells"]],
+        "Changed": [f"{path}: {show(values)}" for path, values in explained["changed"].items()],
+        "Forced": [
+            f"{f['b']} against {f['a']}: {f['what']}: {show(f['from'])} → {show(f['to'])}"
+            for f in explained["forced"]
+        ],
+        "Held fixed": [f"{path}: {show(value)}" for path, value in explained["fixed"].items()],
+    }
+    extra = {"Skipped": [f"{s['point']}: {s['reason']}" for s in plan.skipped], "Notes": notes}
+    for title, lines in (sections | {k: v for k, v in extra.items() if v}).items():
+        print(f"\n{title}", *(lines or ["nothing"]), sep="\n  ")
+
+
+@app.command()
+def run(study: Study, out: Out, smoke: Smoke = False) -> None:
+    """Collect, train, evaluate, compare and report."""
+    from praxis_vla.study.run import run_study
+
+    results = run_study(study, out, smoke=smoke)
+    reused = sum(stage["reused"] for stage in results["stages"])
+    print(f"Stages: {len(results['stages']) - reused} computed, {reused} reused.")
+    for entry in results["evals"]:
+        _print_results(results, entry)
+    if smoke:
+        print("Smoke test: these figures show that the study is wired, and nothing else.")
+    elif len(results["seeds"]) == 1 and results["comparisons"]:
+        print("With one seed, a verdict is about these checkpoints and not about the method.")
+    print(f"Report: {out / 'report.html'}")
+    _exit_if_failed(results)
+
+
+def _print_results(results: dict[str, Any], entry: str) -> None:
+    scores = [(cell["name"], cell["evals"][entry]) for cell in results["cells"]]
+    terminal.print_table(
+        [f"cell, on {entry}", "solved", "success", "95% interval"],
+        [
+            (
+                name,
+                f"{s['successes']}/{s['episodes']}",
+                phrases.percent(s["success_rate"]),
+                phrases.interval(s["ci95"]),
+            )
+            for name, s in scores
+        ],
+    )
+    if comparisons := [each for each in results["comparisons"] if each["eval"] == entry]:
+        terminal.print_table(
+            ["cell", "against", "difference (95% interval)", "verdict"],
+            [(c["b"], c["a"], phrases.effect(c), phrases.verdict(c)) for c in comparisons],
+        )
+
+
+def _exit_if_failed(results: dict[str, Any]) -> None:
+    if failed := [cell for cell in results["cells"] if cell["error"]]:
+        lines = [f"{cell['name']}, {cell['error']}" for cell in failed]
+        print("The study is incomplete. These cells failed:", *lines, sep="\n  ", file=sys.stderr)
+        raise typer.Exit(terminal.INCOMPLETE)
+
+
+@app.command()
+def train(study: Study, out: Out, smoke: Smoke = False) -> None:
+    """Only train a study's cells. `run` on the same folder goes on from there."""
+    from praxis_vla.study.run import run_study
+
+    results = run_study(study, out, smoke=smoke, evaluate=False)
+    for cell in results["cells"]:
+        for log in cell["training"]:
+            print(out / "cells" / cell["name"] / f"seed-{log['seed']}" / "checkpoint")
+    _exit_if_failed(results)
+
+
+@app.command()
+def collect(
+    benchmark: evaluator.BenchmarkName,
+    out: Annotated[Path, Option(help="A new folder for the dataset.")],
+    tasks: evaluator.Tasks = None,
+    episodes: Annotated[int, Option(help="Successful demonstrations for each task.")] = 20,
+    seed: Annotated[int, Option(help="Chooses the episodes.")] = 0,
+    protocol: evaluator.ProtocolName = None,
+    set_: evaluator.Overrides = None,
+    workers: evaluator.Workers = None,
+    video: Annotated[bool, Option("--video", help="Store video, not lossless images.")] = False,
+) -> None:
+    """Record a benchmark's expert as a LeRobot dataset."""
+    given = {
+        **locals(),
+        "tasks": evaluator.split_tasks(tasks),
+        "settings": evaluator.split_settings(set_),
+    }
+    from praxis_vla.collect import collect as record
+    from praxis_vla.data.config import CollectConfig
+    from praxis_vla.settings import parse
+
+    record(
+        parse(CollectConfig, {k: v for k, v in given.items() if k in CollectConfig.model_fields}),
+        out,
+    )
+    print(f"Dataset: {out}")
+
+
+@app.command()
+def codec(
+    source: Annotated[str, Argument(help="A LeRobot dataset, or a study file for its own codecs.")],
+    out: Annotated[Path, Option(help="Where the fitted codecs and the plot go.")],
+    codecs: Annotated[str | None, Option(help="As bin,oat. By default all.")] = None,
+    horizon: Annotated[int | None, Option(min=1, max=1024, help="By default 32.")] = None,
+    steps: Annotated[int | None, Option(min=1, help="Training steps of learned codecs.")] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+) -> None:
+    """Fit codecs on a dataset, and plot their error against their tokens."""
+    from praxis_vla.codecs import CODECS
+    from praxis_vla.data.config import DataConfig
+    from praxis_vla.study.codec_survey import survey
+    from praxis_vla.study.plan import read_plan
+
+    if Path(source).is_file():
+        experiments = [point.experiment for point in read_plan(source).points]
+        data, horizon = experiments[0].data, horizon or experiments[0].cell.horizon
+        own = [each.cell.as_trained().codec for each in experiments if each.cell.codec]
+    else:
+        data, own = DataConfig.model_validate({"dataset": source, "validation": 0.1}), []
+    names = [CODECS.resolve(name) for name in codecs.split(",")] if codecs else []
+    chosen = [
+        c
+        for name in names
+        for c in [c for c in own if c and c.name == name] or [CODECS.parse(name)]
+    ]
+    configs: list[Any] = chosen or own or list(map(CODECS.parse, CODECS.names()))
+    configs = [c.replace(steps=steps) if steps and hasattr(c, "steps") else c for c in configs]
+    rows = survey(data, list({repr(c): c for c in configs}.values()), horizon or 32, out, seed)
+    terminal.print_table(
+        ["codec", "tokens", "held-out MSE", "codebook used", "random sequences that decode"],
+        [
+            (
+                row["name"],
+                f"{e['tokens']:.3g}",
+                f"{e['mse']:.3g}",
+                *(phrases.percent(row[k]) for k in ("codebook_use", "random_decodes")),
+            )
+            for row in rows
+            for e in row["errors"]
+        ],
+    )
+    print(f"Report: {out / 'codecs.html'}")
+
+
+@app.command()
+def serve(
+    checkpoint: Annotated[Path, Argument(help="A cell's checkpoint folder.")],
+    bind: evaluator.Bind = DEFAULT_ADDRESS,
+    batch_size: evaluator.ServerBatch = 64,
+    keys: evaluator.Keys = None,
+) -> None:
+    """Serve a trained cell over ZeroMQ."""
+    evaluator.serve(f"cell:{checkpoint}", bind, batch_size, keys)
+
+
+def main() -> None:
+    terminal.run_app(app)

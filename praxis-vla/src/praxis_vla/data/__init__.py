@@ -1,0 +1,1 @@
+"""Demonstrations: from LeRobot datasets on disk to training batches."""

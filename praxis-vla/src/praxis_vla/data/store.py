@@ -1,0 +1,83 @@
+"""Rows of equal shape on disk: decoded pictures, or a frozen tower's features."""
+
+import itertools
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from praxis_contracts import PraxisError
+from praxis_contracts.progress import track
+from praxis_contracts.storage import read_json, write_json
+from praxis_vla.backbones import Backbone
+from praxis_vla.data.corpus import Corpus
+from praxis_vla.hardware import Hardware
+from praxis_vla.model import encode_cameras
+
+_VERSION = 1
+
+
+class RowStore:
+    """Rows are read and not mapped, so that a process's memory does not grow with the file."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        about = read_json(folder / "rows.json", _VERSION)
+        self.kind: str = about["kind"]
+        self._parts = [(getattr(torch, dtype), shape) for dtype, shape in about["parts"]]
+
+    def read(self, rows: np.ndarray) -> list[Tensor]:
+        parts = []
+        for number, (dtype, shape) in enumerate(self._parts):
+            part = torch.empty(len(rows), *shape, dtype=dtype)
+            with (path := self._folder / f"{number}.rows").open("rb", buffering=0) as file:
+                for row, target in zip(
+                    rows, part.flatten(1).view(torch.uint8).numpy(), strict=True
+                ):
+                    file.seek(int(row) * target.nbytes)
+                    if file.readinto(target) != target.nbytes:
+                        raise PraxisError(f"{path} is cut short. Delete its folder to rebuild it.")
+            parts.append(part)
+        return parts
+
+
+def _write(folder: Path, kind: str, batches: Iterable[Sequence[Tensor]], total: int) -> None:
+    for count, parts in enumerate(batches):
+        if not count:
+            needed = total * sum(part[0].nbytes for part in parts)
+            if needed > (free := shutil.disk_usage(folder).free):
+                raise PraxisError(
+                    f"the cached {kind} need {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are "
+                    f"free in {folder}. Use another --out, or a larger `data.stride`."
+                )
+        for number, part in enumerate(parts):
+            with (folder / f"{number}.rows").open("ab") as file:
+                file.write(part.cpu().contiguous().view(torch.uint8).numpy().data)
+    layout = [(str(part.dtype).removeprefix("torch."), part.shape[1:]) for part in parts]
+    write_json(folder / "rows.json", _VERSION, {"kind": kind, "parts": layout})
+
+
+def _pictures(corpus: Corpus, size: int, label: str) -> Iterator[list[Tensor]]:
+    for rows in itertools.batched(track(corpus.pictures(), label, len(corpus.pictured)), size):
+        yield [torch.from_numpy(np.stack(camera)) for camera in zip(*rows, strict=True)]
+
+
+def store_pictures(corpus: Corpus, folder: Path) -> None:
+    _write(folder, "pictures", _pictures(corpus, 16, "Decoding pictures"), len(corpus.pictured))
+
+
+@torch.no_grad()
+def store_features(corpus: Corpus, backbone: Backbone, hardware: Hardware, folder: Path) -> None:
+    hardware.place(backbone.requires_grad_(False).eval())
+    # A CPU is fastest while the activations fit its cache.
+    pixels = 2**19 if hardware.device.type == "cpu" else 2**24
+    size = max(pixels // (backbone.config.image_size**2 * len(corpus.contract.cameras)), 1)
+    with hardware.autocast():
+        batches = (
+            [encode_cameras(backbone, [camera.to(hardware.device) for camera in cameras])]
+            for cameras in _pictures(corpus, min(size, 64), "Encoding pictures")
+        )
+        _write(folder, "features", batches, len(corpus.pictured))

@@ -1,0 +1,45 @@
+"""Which device and which precision."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from praxis_contracts import PraxisError
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+
+    @classmethod
+    def find(cls, precision: str = "auto", device: torch.device | str | None = None) -> "Hardware":
+        """`auto` is bf16 where the hardware computes in it, and fp32 where it would be emulated."""
+        place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        if place.type == "cuda" and not torch.cuda.is_available():
+            raise PraxisError("there is no CUDA device here. Use the device `cpu`.")
+        if precision == "auto":
+            native = (
+                torch.cuda.is_bf16_supported(including_emulation=False)
+                if place.type == "cuda"
+                else place.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+            )
+            precision = "bf16" if native else "fp32"
+        return cls(place, precision)
+
+    def __str__(self) -> str:
+        return f"{self.device.type}-{self.precision}"
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+
+    def place(self, module: nn.Module) -> None:
+        """Move it, and round its frozen matrices once, as autocast would at every call."""
+        if self.precision == "bf16":
+            for layer in module.modules():
+                if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d):
+                    for parameter in layer.parameters():
+                        if not parameter.requires_grad:
+                            parameter.data = parameter.data.bfloat16()
+        module.to(self.device)

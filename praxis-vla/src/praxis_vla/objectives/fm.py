@@ -1,0 +1,40 @@
+"""FM: an expert denoises the chunk while it reads the backbone's states."""
+
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from praxis_vla.backbones import Backbone, BackboneConfig, Prefix
+from praxis_vla.codecs import Codec, Properties
+from praxis_vla.noise import Noise
+from praxis_vla.objectives import Objective, Prediction, Targets
+from praxis_vla.objectives.flow_lane import FlowConfig, FlowLane
+
+
+class FMConfig(FlowConfig):
+    needs_codec: ClassVar[bool] = False
+
+    def facts(self, codec: Properties | None, backbone: BackboneConfig) -> dict[str, Any]:
+        return {"acts through": "an added expert", "passes for a query": self.steps}
+
+
+class FM(Objective):
+    config_type: ClassVar[type[FMConfig]] = FMConfig
+
+    def __init__(
+        self, config: FMConfig, backbone: Backbone, codec: Properties | None, horizon: int, dim: int
+    ) -> None:
+        super().__init__(config, backbone, codec, horizon, dim)
+        self.flow = FlowLane(config, backbone, horizon, dim)
+
+    def losses(
+        self, backbone: Backbone, prefix: Prefix, targets: Targets, noise: Noise
+    ) -> dict[str, Tensor]:
+        states = backbone(prefix)
+        return {"loss": self.flow.loss(states.layers, states.valid, targets.chunks, noise)}
+
+    def predict(
+        self, backbone: Backbone, prefix: Prefix, codec: Codec | None, noise: Noise
+    ) -> Prediction:
+        states = backbone(prefix)
+        return Prediction(self.flow.sample(states.layers, states.valid, noise))

@@ -1,0 +1,115 @@
+"""A trained cell behind the reset/act contract."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from praxis_contracts import (
+    IMAGES,
+    STATE,
+    TASK,
+    ActionSpec,
+    Contract,
+    ContractError,
+    Observation,
+    PolicySpec,
+    check_observation,
+    check_policy,
+    episode_seed,
+)
+from praxis_contracts.fingerprints import fingerprint
+from praxis_vla.checkpoint import load_model, read_about
+from praxis_vla.hardware import Hardware
+from praxis_vla.model import Inputs, Model
+from praxis_vla.noise import Noise
+
+
+def requirements(data: Contract, *, blind: bool = False) -> PolicySpec:
+    """What a cell that is trained on data with this contract needs of a benchmark."""
+    convention = None if data.action.convention == "unspecified" else data.action.convention
+    cameras = () if blind else tuple(data.cameras)
+    return PolicySpec(cameras, data.state_dim, data.action.dim, convention, data.rate_hz)
+
+
+class CellPolicy:
+    def __init__(self, model: Model, identity: str | None = None) -> None:
+        self.model, self.identity = model.eval(), identity
+        self.spec = requirements(model.contract, blind=model.cell.blind)
+        self._queries: dict[str, int] = {}
+        self._extras: dict[str, np.ndarray] = {}
+
+    def reset(self, episode_ids: Sequence[str]) -> None:
+        self._queries.update(dict.fromkeys(episode_ids, 0))
+
+    def end(self, episode_ids: Sequence[str]) -> None:
+        for name in episode_ids:
+            self._queries.pop(name, None)
+
+    def extras(self) -> dict[str, np.ndarray]:
+        return self._extras
+
+    def act(
+        self,
+        observations: Sequence[Observation],
+        *,
+        action_spec: ActionSpec,
+        episode_ids: Sequence[str],
+    ) -> np.ndarray:
+        """Chunks (B, H, A), clipped to the bounds. The extra `clipped` counts such values."""
+        if len(episode_ids) != len(observations) or not self._queries.keys() >= set(episode_ids):
+            raise ContractError("act needs one episode id for each observation, after its reset.")
+        device = self.model.hardware.device
+        keys = [(episode_seed(name), self._queries[name]) for name in episode_ids]
+        prediction = self.model.predict(
+            self._inputs(observations, action_spec), Noise(keys, device)
+        )
+        for name in episode_ids:
+            self._queries[name] += 1
+        chunks = self.model.actions.invert(prediction.chunks).cpu().numpy()
+        if np.dtype(action_spec.dtype).kind != "f":
+            chunks = chunks.round()
+        # An infinity is a fault and not an action, so it is left for the evaluator to refuse.
+        bounded = np.where(
+            np.isinf(chunks), chunks, chunks.clip(action_spec.minimum, action_spec.maximum)
+        )
+        self._extras = {name: value.cpu().numpy() for name, value in prediction.extras.items()}
+        self._extras["clipped"] = (bounded != chunks).sum((1, 2))
+        return bounded
+
+    def _inputs(self, observations: Sequence[Observation], action_spec: ActionSpec) -> Inputs:
+        cameras = self.spec.cameras or ()
+        sizes = {name: np.shape(observations[0].get(IMAGES + name, ()))[:2] for name in cameras}
+        offered = Contract(sizes, self.model.contract.state_dim, action_spec)  # type: ignore[arg-type]
+        check_policy(self.spec, offered)
+        for observation in observations:
+            check_observation(observation, offered)
+
+        def stack(key: str) -> torch.Tensor:
+            values = np.stack([observation[key] for observation in observations])
+            return torch.from_numpy(values).to(self.model.hardware.device)
+
+        instructions = [observation[TASK] for observation in observations]
+        return Inputs(instructions, stack(STATE), [stack(IMAGES + name) for name in cameras])
+
+
+def load_policy(
+    folder: Path | str,
+    *,
+    device: str | None = None,
+    precision: str | None = None,
+    **inference: Mapping[str, Any],
+) -> CellPolicy:
+    """Load a checkpoint. It runs in bf16 only if it was trained so and the hardware has it."""
+    about = read_about(folder := Path(folder))
+    hardware = Hardware.find(precision or about["precision"].replace("bf16", "auto"), device)
+    model = load_model(folder, **inference).requires_grad_(False).use(hardware)
+    content = [about["weights"], about["sources"], about["contract"], model.cell.dump()]
+    smoke = "smoke:" * about.get("smoke", False)
+    return CellPolicy(model, f"{smoke}{model.cell.name}@{fingerprint(content)}/{hardware}")
+
+
+def load_for_evaluator(reference: str, config: object) -> CellPolicy:
+    return load_policy(reference.removeprefix("cell:"))

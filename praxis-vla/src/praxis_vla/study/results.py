@@ -1,0 +1,99 @@
+"""A study's figures, from the records of its runs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from praxis_contracts.storage import read_json
+from praxis_eval import stats
+from praxis_eval.comparison import judge, outcomes
+from praxis_eval.records import Run
+from praxis_vla.checkpoint import FORMAT_VERSION
+from praxis_vla.train.resume import LOG
+
+
+@dataclass
+class CellRecords:
+    """What exists of one cell: for each seed, in order, until the first failure."""
+
+    trainings: list[Path] = field(default_factory=list)
+    runs: dict[str, list[Run]] = field(default_factory=lambda: defaultdict(list))
+    error: str | None = None
+
+
+def summarize(
+    explained: dict[str, Any], records: dict[str, CellRecords], evals: Sequence[str]
+) -> dict[str, Any]:
+    """`explained`, with figures. A cell's own fields are those of the first evaluation."""
+    seeds = explained["seeds"]
+    whole = {
+        (name, entry): runs
+        for name, own in records.items()
+        for entry in evals
+        if len(runs := own.runs[entry]) == len(seeds)
+    }
+    cells = []
+    for cell in explained["cells"]:
+        own = records[cell["name"]]
+        scores = {entry: _score(whole.get((cell["name"], entry))) for entry in evals}
+        logs = [read_json(folder / LOG, FORMAT_VERSION) for folder in own.trainings]
+        training = [{"seed": seed, **log} for seed, log in zip(seeds, logs, strict=False)]
+        cells.append(
+            {**cell, **scores[evals[0]], "error": own.error, "evals": scores, "training": training}
+        )
+
+    families = defaultdict(list)
+    for entry in evals:
+        for pair in explained["comparisons"]:
+            families[entry, pair["sweep"]].append({**pair, "eval": entry})
+    comparisons, not_compared = [], []
+    for (entry, _), family in families.items():
+        ready = [p for p in family if (p["a"], entry) in whole and (p["b"], entry) in whole]
+        not_compared += [pair for pair in family if pair not in ready]
+        solved = [outcomes(whole[p["a"], entry] + whole[p["b"], entry]) for p in ready]
+        verdicts = judge([both.reshape(2, len(seeds), -1) for both in solved], len(family))
+        comparisons += [pair | verdict for pair, verdict in zip(ready, verdicts, strict=True)]
+    return explained | {
+        "complete": len(whole) == len(records) * len(evals),
+        "evals": list(evals),
+        "cells": cells,
+        "comparisons": comparisons,
+        "not_compared": not_compared,
+    }
+
+
+def _score(runs: Sequence[Run] | None) -> dict[str, Any]:
+    if runs is None:
+        return {"success_rate": None, "ci95": None, "episodes": 0, "successes": 0, "per_task": {}}
+    solved, scored = outcomes(runs), runs[0].scored()
+    tasks = np.array([record["task"] for record in scored])
+    totals: dict[str, int] = defaultdict(int)
+    latencies = []
+    for trace in (run.trace(record["id"]) for run in runs for record in run.scored()):
+        latencies.append(trace["latencies"])
+        totals["values"] += trace["chunks"].size
+        for name in ("clipped", "tokens", "masked_tokens"):
+            totals[name] += int(np.sum(trace.get(f"extras.{name}", 0)))
+    return {
+        **_rate(solved),
+        "per_seed": solved.mean(axis=1).tolist(),
+        "per_task": {task: _rate(solved[:, tasks == task]) for task in runs[0].tasks},
+        "latency_ms": 1000 * float(np.median(np.concatenate(latencies))),
+        "clipped_share": totals["clipped"] / totals["values"],
+        "masked_share": totals["masked_tokens"] / totals["tokens"] if totals["tokens"] else None,
+        "protocol": runs[0].info["protocol"],
+        "policies": [run.info["policy"] for run in runs],
+    }
+
+
+def _rate(solved: np.ndarray) -> dict[str, Any]:
+    return {
+        "success_rate": float(solved.mean()),
+        "ci95": list(stats.rate_interval(solved)),
+        "episodes": solved.size,
+        "successes": int(solved.sum()),
+    }

@@ -1,0 +1,217 @@
+"""A study's stages, and for each one all that its output depends on.
+
+A stale hit would be a wrong result, so inputs are content and not paths, and include the code.
+"""
+
+import functools
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
+from praxis_contracts import PraxisError
+from praxis_contracts.fingerprints import code_fingerprint
+from praxis_eval.config import EvalConfig
+from praxis_eval.evaluation import evaluate
+from praxis_eval.records import Run
+from praxis_vla.backbones import BACKBONES
+from praxis_vla.cell import AXES, CellConfig
+from praxis_vla.checkpoint import link_model, load_codec, read_about, save_codec, write_tensors
+from praxis_vla.codecs import CODECS, CodecConfig
+from praxis_vla.collect import collect
+from praxis_vla.data.batches import fitting_chunks
+from praxis_vla.data.config import BenchmarkConfig, DataConfig, Source
+from praxis_vla.data.corpus import Corpus
+from praxis_vla.data.store import RowStore, store_features, store_pictures
+from praxis_vla.hardware import Hardware
+from praxis_vla.model import Model
+from praxis_vla.normalization import Normalizer
+from praxis_vla.policy import load_policy
+from praxis_vla.settings import Acts
+from praxis_vla.study.cache import Cache
+from praxis_vla.study.experiment import EvalEntry, Experiment, benchmark_of, simulator_facts
+from praxis_vla.train.loop import Trainer
+
+_TRAINING = (Acts.AT_INFERENCE, Acts.ON_NO_RESULT)
+_LIBRARIES = ("torch", "transformers", "tokenizers", "peft", "vector-quantize-pytorch")
+_OWN_CODE = (
+    *(collect, Corpus, Normalizer, fitting_chunks, store_pictures, store_features),
+    *(Trainer, link_model, load_policy, evaluate),
+)
+
+
+def _members(cell: CellConfig) -> list[type]:
+    return [axis.load(member.name) for key, axis in AXES.items() if (member := getattr(cell, key))]
+
+
+class Stages:
+    def __init__(self, cache: Cache, *, smoke: bool = False) -> None:
+        self.cache, self._smoke = cache, smoke
+        self._corpora: dict[str, Corpus] = {}
+        self._sources: dict[str, str] = {}
+        self._code = functools.cache(code_fingerprint)
+        self._libraries = {name: metadata.version(name) for name in _LIBRARIES}
+
+    def pin(self, experiment: Experiment) -> None:
+        """Hash the code as it is loaded now. An edit during a long run must not label its results."""
+        drivers = [
+            type(benchmark_of(c).driver) for c in (experiment.data.collect, *experiment.eval) if c
+        ]
+        for code in (*_OWN_CODE, *_members(experiment.cell), *drivers):
+            self._code(code)
+
+    def _get(
+        self,
+        kind: str,
+        inputs: dict[str, Any],
+        code: list[Any],
+        build: Callable[[Path], object],
+        resumes: bool = False,
+    ) -> Path:
+        shared = {"smoke": self._smoke, "code": [self._code(each) for each in code]}
+        return self.cache.get(kind, inputs | shared, build, resumes=resumes)
+
+    def _simulator(self, config: BenchmarkConfig) -> dict[str, Any]:
+        benchmark, facts = benchmark_of(config), simulator_facts(config)
+        return {
+            **config.dump(Acts.ON_NO_RESULT),
+            "protocol": benchmark.describe_protocol(),
+            "driver": self._code(type(benchmark.driver)),
+            "simulator": [facts["versions"], facts["renderer"], facts["instructions"]],
+        }
+
+    def _source(self, member: Any) -> str:
+        """Resolved once, so that all cells get one commit even if the Hub moves meanwhile."""
+        if (key := repr(member)) not in self._sources:
+            self._sources[key] = member.source()
+        return self._sources[key]
+
+    def corpus(self, data: DataConfig) -> Corpus:
+        if (key := repr(data)) not in self._corpora:
+            sources = list(data.dataset)
+            if (config := data.collect) is not None:
+                folder = self._get(
+                    "data",
+                    self._simulator(config),
+                    [collect],
+                    lambda f: collect(config, f / "dataset"),
+                )
+                sources = [Source(path=str(folder / "dataset"))]
+            self._corpora[key] = Corpus(data, sources, self._smoke)
+        return self._corpora[key]
+
+    def scaling(self, data: DataConfig) -> tuple[str, nn.ModuleDict]:
+        corpus = self.corpus(data)
+        values = {"states": corpus.states, "actions": corpus.actions}
+
+        def build(folder: Path) -> None:
+            rows = corpus.training_rows
+            fitted = {k: Normalizer.fit(v[rows], data.normalization) for k, v in values.items()}
+            write_tensors(folder / "scaling.safetensors", nn.ModuleDict(fitted).state_dict())
+
+        inputs = {"data": corpus.table_content, "method": data.normalization}
+        folder = self._get("normalization", inputs, [Normalizer, Corpus], build)
+        scaling = nn.ModuleDict({name: Normalizer(v.shape[1]) for name, v in values.items()})
+        scaling.load_state_dict(load_file(folder / "scaling.safetensors"))
+        return folder.name, scaling
+
+    def codec(self, data: DataConfig, config: CodecConfig, horizon: int, seed: int) -> Path:
+        corpus, kind = self.corpus(data), CODECS.load(config.name)
+        name, scaling = self.scaling(data)
+        device, settings = Hardware.find().device, config.dump(*_TRAINING)
+
+        def build(folder: Path) -> None:
+            torch.manual_seed(seed)
+            codec = kind(CODECS.parse(settings), horizon, corpus.contract.action.dim).to(device)
+            codec.fit(scaling["actions"](fitting_chunks(corpus, horizon)).to(device))
+            save_codec(codec, scaling["actions"], folder)
+
+        inputs = {
+            "normalization": name,
+            "codec": [settings, self._source(config)],
+            "chunks": [horizon, data.tail],
+            "seed": seed if kind.seeded else None,
+            "machine": [device.type, self._libraries],
+        }
+        return self._get("codec", inputs, [kind, fitting_chunks], build)
+
+    def images(self, experiment: Experiment) -> Path | None:
+        corpus, config = self.corpus(experiment.data), experiment.cell.backbone
+        if experiment.cell.blind or not corpus.contract.cameras:
+            return None
+        inputs: dict[str, Any] = {"pictures": corpus.picture_content}
+        if not experiment.caches_features:
+            return self._get(
+                "pictures", inputs, [store_pictures], lambda f: store_pictures(corpus, f)
+            )
+        kind, source = BACKBONES.load(config.name), self._source(config)
+        hardware = Hardware.find(experiment.train.precision)
+        inputs |= {"tower": [config.vision(), source], "machine": [str(hardware), self._libraries]}
+
+        def build(folder: Path) -> None:
+            store_features(
+                corpus, kind(config, corpus.contract.state_dim, source), hardware, folder
+            )
+
+        return self._get("features", inputs, [kind, store_features], build)
+
+    def trained(self, experiment: Experiment, seed: int) -> Path:
+        data, cell, config = experiment.data, experiment.cell.as_trained(), experiment.train
+        corpus, images = self.corpus(data), self.images(experiment)
+        codec = cell.codec and self.codec(data, cell.codec, cell.horizon, seed)
+        name, scaling = self.scaling(data)
+        sources = {"backbone": self._source(cell.backbone)}
+
+        def build(folder: Path) -> None:
+            torch.manual_seed(seed)
+            model = Model(cell, corpus.contract, sources)
+            model.load_state_dict(scaling.state_dict(), strict=False)
+            if codec is not None:
+                model.codec = load_codec(codec)[0]
+            store = images and RowStore(images)
+            Trainer(model, config, corpus, store, seed, folder).run(smoke=self._smoke)
+
+        inputs = {
+            "normalization": name,
+            "images": images and images.name,
+            "codec": codec and codec.name,
+            "samples": [
+                data.stride,
+                data.tail,
+                [(s.source.weight, len(s.recordings)) for s in corpus.files],
+            ],
+            "contract": corpus.contract.to_dict(),
+            "cell": [cell.dump(*_TRAINING), sources],
+            "train": config.dump(*_TRAINING),
+            "seed": seed,
+            "machine": [str(Hardware.find(config.precision)), self._libraries],
+        }
+        return self._get("train", inputs, [Trainer, *_members(cell)], build, resumes=True)
+
+    def checkpoint(self, experiment: Experiment, seed: int) -> Path:
+        """The trained weights, with this cell's own inference settings."""
+        trained, cell = self.trained(experiment, seed), experiment.cell
+        if cell.dump() == cell.as_trained().dump():
+            return trained
+        inputs = {"weights": [trained.name, read_about(trained)["weights"]], "cell": cell.dump()}
+        return self._get("variant", inputs, [link_model], lambda f: link_model(trained, f, cell))
+
+    def evaluation(self, checkpoint: Path, entry: EvalEntry) -> Run:
+        on_cpu = Hardware.find().device.type == "cpu"
+        entry = entry.replace(name=None, batch_size=entry.batch_size or (1 if on_cpu else None))
+
+        def build(folder: Path) -> None:
+            options = {k: v for k, v in entry.dump().items() if k in EvalConfig.model_fields}
+            run = evaluate(entry.benchmark, checkpoint, EvalConfig(out=folder, **options))
+            if errors := [record["error"] for record in run.episodes.values() if record["error"]]:
+                raise PraxisError(f"{len(errors)} episodes ended in error. The first: {errors[0]}")
+
+        inputs = {
+            "checkpoint": [checkpoint.name, read_about(checkpoint)["weights"]],
+            "eval": self._simulator(entry),
+        }
+        return Run(self._get("eval", inputs, [load_policy, evaluate], build, resumes=True))

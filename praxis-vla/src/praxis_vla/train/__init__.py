@@ -1,0 +1,1 @@
+"""Train one cell with one seed."""

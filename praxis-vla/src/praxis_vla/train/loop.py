@@ -1,0 +1,197 @@
+"""The training loop. Batches and noise are functions of the seed, the step and the row."""
+
+import contextlib
+import itertools
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.tracking import get_available_trackers
+
+from praxis_contracts import PraxisError
+from praxis_contracts.progress import track
+from praxis_contracts.storage import write_json
+from praxis_vla.checkpoint import FORMAT_VERSION, save_model
+from praxis_vla.data.batches import batch_rows, load_inputs
+from praxis_vla.data.corpus import Corpus
+from praxis_vla.data.store import RowStore
+from praxis_vla.hardware import Hardware
+from praxis_vla.model import Model
+from praxis_vla.noise import Noise
+from praxis_vla.objectives import Targets
+from praxis_vla.optimizer import Optimizer
+from praxis_vla.train import resume
+from praxis_vla.train.config import TrainConfig
+
+logger = logging.getLogger(__name__)
+
+_SAMPLE = 256
+"""Frames that calibrate the backbone, and held-out frames that validate."""
+_CURVE_POINTS = 100
+_LOSS, _AUGMENT, _VALIDATE = range(3)
+
+
+@dataclass
+class Trainer:
+    model: Model
+    """With its codec and its scaling already fitted."""
+    config: TrainConfig
+    corpus: Corpus
+    store: RowStore | None
+    seed: int
+    folder: Path
+
+    def run(self, **notes: Any) -> None:
+        """Train, or go on training, and leave a checkpoint and its log in the folder."""
+        model, config = self.model, self.config
+        accelerator = self._accelerator = self._start_accelerator()
+        self._device = accelerator.device
+        model.use(Hardware.find(config.precision, self._device))
+        model.backbone.checkpointing = config.gradient_checkpointing
+        rates = config.backbone_learning_rate or config.learning_rate, config.learning_rate
+        optimizer = Optimizer(
+            [(model.backbone.parameters(), rates[0]), (model.objective.parameters(), rates[1])],
+            config.steps,
+            warmup=config.warmup,
+            weight_decay=config.weight_decay,
+            max_norm=config.max_grad_norm,
+        )
+        trained = sum(p.numel() for p in model.parameters() if p.requires_grad)
+        log: dict[str, Any] = {"step": 0, "parameters": trained, "curve": [], "validation": []}
+        if state := resume.latest(self.folder):
+            log = resume.restore(state, model, optimizer)
+            logger.info("Resuming %s from step %d.", model.cell.name, log["step"])
+        else:
+            self._calibrate()
+        self._wrapped = accelerator.prepare_model(model.train())
+        try:
+            self._loop(optimizer, log)
+        finally:
+            for tracker in accelerator.trackers:
+                tracker.finish()
+            accelerator.free_memory()
+        if accelerator.is_main_process:
+            write_json(self.folder / resume.LOG, FORMAT_VERSION, log)
+            save_model(model, self.folder, seed=self.seed, train=config.dump(), **notes)
+            resume.discard(self.folder)
+        accelerator.wait_for_everyone()
+
+    def _start_accelerator(self) -> Accelerator:
+        config = self.config
+        if lacking := set(config.trackers) - set(map(str, get_available_trackers())):
+            raise PraxisError(f"the tracker {min(lacking)} is not installed. Install it with pip.")
+        accelerator = Accelerator(
+            mixed_precision="no",  # The model has its own autocast, the same as in rollouts.
+            log_with=list(config.trackers) or None,
+            project_dir=self.folder / "trackers",
+            kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
+        )
+        if config.batch_size % (parts := accelerator.num_processes * config.accumulation):
+            raise PraxisError(
+                f"batch_size must be a multiple of processes × accumulation, {parts}."
+            )
+        if config.trackers:
+            accelerator.init_trackers("praxis", {"cell": self.model.cell.name, "seed": self.seed})
+        return accelerator
+
+    def _loop(self, optimizer: Optimizer, log: dict[str, Any]) -> None:
+        config, first = self.config, log["step"]
+        batches = batch_rows(self.corpus, self.model.cell.horizon, config.batch_size, self.seed)
+        steps = enumerate(itertools.islice(batches, first, config.steps), first)
+        label = f"Training {self.model.cell.name}, seed {self.seed}"
+        recent = defaultdict(list, log.pop("recent", {}))
+        for step, rows in track(steps, label, config.steps, first):
+            losses = self._backward(step, rows)
+            if not (np.isfinite(losses["loss"]) and optimizer.update(step)):
+                kept = self._keep_last_good(optimizer, log | {"recent": recent})
+                raise PraxisError(
+                    f"the loss or its gradient is not finite at step {step + 1}. Lower the "
+                    f"learning rate. The last good checkpoint is {kept}."
+                )
+            done = log["step"] = step + 1
+            for name, value in losses.items():
+                recent[name].append(value)
+            if done % -(-config.steps // _CURVE_POINTS) == 0 or done == config.steps:
+                self._note(log["curve"], done, {k: float(np.mean(v)) for k, v in recent.items()})
+                recent.clear()
+            if self._accelerator.is_main_process and (
+                done % config.save_every == 0 or done == config.steps
+            ):
+                self._note(log["validation"], done, self._validate())
+                if done < config.steps:
+                    resume.save(self.folder, self.model, optimizer, log | {"recent": recent})
+
+    def _keep_last_good(self, optimizer: Optimizer, log: dict[str, Any]) -> Path | None:
+        """The last one saved, or else the present weights, which no bad gradient has touched."""
+        if resume.latest(self.folder) is None and self._accelerator.is_main_process:
+            resume.save(self.folder, self.model, optimizer, log)
+        return resume.latest(self.folder)
+
+    def _note(self, series: list[dict[str, float]], step: int, values: dict[str, float]) -> None:
+        if values:
+            series.append({"step": step, **values})
+            self._accelerator.log(values, step=step)
+
+    def _backward(self, step: int, rows: np.ndarray) -> dict[str, float]:
+        """Gather the batch's gradient over this process's share of it."""
+        accelerator, config, device = self._accelerator, self.config, self._device
+        actions = torch.from_numpy(self.corpus.chunks(rows, self.model.cell.horizon)).to(device)
+        whole = self.model.targets(actions, (step + 1) / config.steps)
+        shares = np.arange(len(rows)).reshape(accelerator.num_processes, config.accumulation, -1)
+        totals: dict[str, Any] = defaultdict(float)
+        for number, part in enumerate(shares[accelerator.process_index], 1):
+            noise = Noise([(self.seed, _LOSS, step, row) for row in part], device)
+            keys = [(self.seed, _AUGMENT, step, row) for row in part]
+            augment = Noise(keys, device) if config.augment else None
+            inputs = load_inputs(self.corpus, self.store, rows[part], device, augment)
+            own = slice(part[0], part[-1] + 1)
+            tokens = None if whole.tokens is None else whole.tokens[own]
+            last = number == config.accumulation
+            with contextlib.nullcontext() if last else accelerator.no_sync(self._wrapped):
+                losses = self._wrapped(
+                    inputs, Targets(whole.chunks[own], tokens, whole.progress), noise
+                )
+                accelerator.backward(losses["loss"].mean() / config.accumulation)
+            for name, values in losses.items():
+                totals[name] += values.detach().mean() / config.accumulation
+        means = accelerator.reduce(torch.stack(list(totals.values())), "mean")
+        return dict(zip(totals, means.tolist(), strict=True))
+
+    def _sample(self, *, held_out: bool) -> list[np.ndarray]:
+        rows = self.corpus.starts(self.corpus.pictured, self.model.cell.horizon, held_out=held_out)
+        rows = rows[:: -(-len(rows) // _SAMPLE) or 1]
+        size = self.config.batch_size // self.config.accumulation
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+    @torch.no_grad()
+    def _calibrate(self) -> None:
+        def features() -> torch.Tensor:
+            with self.model.hardware.autocast():
+                batches = self._sample(held_out=False)
+                inputs = (
+                    load_inputs(self.corpus, self.store, rows, self._device) for rows in batches
+                )
+                return torch.cat([self.model.features(each) for each in inputs])
+
+        self.model.backbone.calibrate(features)
+
+    def _validate(self) -> dict[str, float]:
+        """The error of decoded chunks on held-out episodes, which is comparable across cells."""
+        model, errors = self.model.eval(), []
+        for rows in self._sample(held_out=True):
+            noise = Noise([(self.seed, _VALIDATE, 0, row) for row in rows], self._device)
+            predicted = model.predict(
+                load_inputs(self.corpus, self.store, rows, self._device), noise
+            )
+            actions = torch.from_numpy(self.corpus.chunks(rows, model.cell.horizon)).to(
+                self._device
+            )
+            errors.append((predicted.chunks - model.actions(actions)).square().mean((1, 2)))
+        model.train()
+        error = float(torch.cat(errors).mean()) if errors else np.nan
+        return {"action_mse": error} if np.isfinite(error) else {}
