@@ -8,6 +8,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
@@ -55,7 +56,19 @@ class _Sim(MjSim):
 
 @functools.lru_cache(maxsize=1)
 def _compile(xml: str) -> Any:
-    return mujoco.MjModel.from_xml_string(xml)
+    """Two objects of a kind each name the same 50 MB texture. It is decoded and uploaded once."""
+    root = ElementTree.fromstring(xml)
+    first: dict[frozenset[tuple[str, str]], str] = {}
+    for assets in root.findall("asset"):
+        for texture in assets.findall("texture[@file][@name]"):
+            name = texture.attrib["name"]
+            content = frozenset(item for item in texture.items() if item[0] != "name")
+            if first.setdefault(content, name) != name:
+                assets.remove(texture)
+                for material in root.iter("material"):
+                    if material.get("texture") == name:
+                        material.set("texture", first[content])
+    return mujoco.MjModel.from_xml_string(ElementTree.tostring(root, encoding="unicode"))
 
 
 class LiberoSimulator(Simulator):

@@ -94,8 +94,13 @@ class MetaWorldSimulator(Simulator):
         self._cameras = Cameras(env.model, settings.cameras, settings.image_size, draft=draft)
 
     def reset(self, episode: Episode) -> str:
-        for name, value in self._pristine.items():  # Or the first picture shows the last goal.
+        import mujoco
+
+        # As in a new environment. Otherwise the episode before shows in the first picture.
+        for name, value in self._pristine.items():
             getattr(self._env.model, name)[:] = value
+        mujoco.mj_resetData(self._env.model, self._env.data)
+        mujoco.mj_forward(self._env.model, self._env.data)
         self._env.seed(episode.seed)
         self._observation, _ = self._env.reset()
         self._expert: Any = None

@@ -47,6 +47,8 @@ class Cameras:
         model.vis.global_.offwidth = model.vis.global_.offheight = size
         if draft:
             model.vis.quality.offsamples = model.vis.quality.shadowsize = 0
+        if not model.light_castshadow.any():
+            model.vis.quality.shadowsize = 0
         for name in names:
             camera, scene = mujoco.MjvCamera(), mujoco.MjvScene(model, maxgeom=1000)
             camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, model.camera(name).id

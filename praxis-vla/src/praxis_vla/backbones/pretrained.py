@@ -1,5 +1,6 @@
 """Find and strictly load a transformers model, by Hub id or folder."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,13 @@ def identify(model: str, revision: str | None) -> str:
     """The commit of a Hub model, or the hash of a folder's content."""
     if (folder := Path(model).expanduser()).is_dir():
         return files_fingerprint(folder, [path for kind in _FILES for path in folder.glob(kind)])
-    return _download(model, revision, ["config.json"]).name
+    return _download(model, revision, weights=False).name
 
 
 def locate(model: str, source: str) -> Path:
     """The folder with exactly the files that `identify` called `source`."""
     if not (folder := Path(model).expanduser()).is_dir():
-        return _download(model, source, _FILES)
+        return _download(model, source, weights=True)
     if identify(model, None) != source:
         raise PraxisError(
             f"the model in {folder} is not the one that this cell was trained on. Restore it, or "
@@ -28,13 +29,17 @@ def locate(model: str, source: str) -> Path:
     return folder
 
 
-def _download(model: str, revision: str | None, patterns: list[str]) -> Path:
-    from huggingface_hub import errors, snapshot_download
+@functools.cache
+def _download(model: str, revision: str | None, weights: bool) -> Path:
+    """The snapshot's folder, which is named after its commit."""
+    from huggingface_hub import errors, hf_hub_download, snapshot_download
 
     try:
+        if not weights:
+            return Path(hf_hub_download(model, "config.json", revision=revision)).parent
         return Path(
             snapshot_download(
-                model, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"]
+                model, revision=revision, allow_patterns=_FILES, ignore_patterns="*/*"
             )
         )
     except errors.GatedRepoError as error:

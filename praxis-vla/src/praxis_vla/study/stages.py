@@ -57,7 +57,7 @@ class Stages:
         self._libraries = {name: metadata.version(name) for name in _LIBRARIES}
 
     def pin(self, experiment: Experiment) -> None:
-        """Hash the code as it is loaded now. An edit during a long run must not label its results."""
+        """Hash the code as it is loaded now. An edit during a run must not label its results."""
         drivers = [
             type(benchmark_of(c).driver) for c in (experiment.data.collect, *experiment.eval) if c
         ]
