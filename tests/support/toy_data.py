@@ -49,7 +49,7 @@ def write(root, make_frame=numbered, lengths=LENGTHS, videos=(), tasks=TASKS, fp
                 dataset.add_frame(make_frame(episode, frame) | {"task": task})
             else:
                 dataset.add_frame(make_frame(episode, frame), task)
-        dataset.save_episode()
+        dataset.save_episode(**{"parallel_encoding": False} if current else {})
     if current:
         dataset.finalize()
     return root

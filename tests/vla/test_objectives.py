@@ -63,6 +63,7 @@ def test_a_block_sees_all_earlier_blocks_and_none_of_its_own_targets(schedule):
 def test_cached_decoding_equals_uncached(schedule, backbone):
     model = bar(schedule, backbone)
     lane, prefix = model.objective.tokens, model.prefix(some_inputs())
+    lane.slots.mul_(10)  # So that the slots differ in their answers.
     tokens, _ = lane.generate(model.backbone, prefix, model.codec, noise())
     assert tokens.equal(lane.logits(model.backbone, prefix, tokens)[0].argmax(-1))
     assert len(tokens.unique()) > 4
@@ -171,8 +172,9 @@ def test_each_pairing_fits_answers_that_depend_on_image_and_instruction(objectiv
     torch.manual_seed(0)
     cell = Cell(objective, codec, horizon=8).smoke()
     if hasattr(cell.codec, "steps"):
-        cell = cell.replace(codec=cell.codec.replace(steps=200, learning_rate=5e-3))
-    model, chunks = Model(cell, CONTRACT), smooth_chunks(4)
+        cell = cell.replace(codec=cell.codec.replace(steps=150, learning_rate=5e-3))
+    corners = torch.tensor([[-1, -1], [-1, 1], [1, -1], [1, 1]])[:, None]
+    model, chunks = Model(cell, CONTRACT), (smooth_chunks(4) + corners) / 2
     if codec:
         model.codec.requires_grad_(True).fit(chunks)
     images = torch.tensor([0, 0, 255, 255], dtype=torch.uint8).view(4, 1, 1, 1).expand(4, 32, 32, 3)
@@ -182,7 +184,7 @@ def test_each_pairing_fits_answers_that_depend_on_image_and_instruction(objectiv
         model.targets(chunks.repeat(4, 1, 1)),
     )
     repeated = Inputs(inputs.instructions * 4, torch.zeros(16, 3), features=features)
-    steps = 150 if objective == "bar" else 400
+    steps = 150 if objective == "bar" else 300
     optimizer = Optimizer(
         [([*model.backbone.parameters(), *model.objective.parameters()], 1e-2)], steps
     )

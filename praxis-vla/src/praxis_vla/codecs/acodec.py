@@ -49,14 +49,13 @@ class ACodec(LearnedCodec):
         layers = [_Read(config.width, config.heads) for _ in range(config.encoder_layers)]
         self.encoder = nn.ModuleList(layers)
         self.norm = nn.LayerNorm(config.width)
-        fair_share = config.batch_size * config.tokens / config.vocabulary
         self.vq = VectorQuantize(
             config.width,
             config.vocabulary,
             codebook_dim=8,
             decay=0.99,
             commitment_weight=0.25,
-            threshold_ema_dead_code=fair_share / 2,
+            dead_code_threshold_ratio=0.1,
             sync_codebook=False,
         )
         self.decoder = Decoder(config, config.tokens, horizon, dim)

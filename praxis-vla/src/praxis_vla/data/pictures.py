@@ -36,7 +36,7 @@ def read_camera(
                     io.BytesIO(stored["bytes"]) if stored["bytes"] else files.root / stored["path"]
                 )
                 yield np.asarray(Image.open(source).convert("RGB"))
-        except (OSError, ValueError, av.FFmpegError) as error:
+        except (OSError, ValueError, IndexError, av.FFmpegError) as error:
             problem = f"the camera {key!r} cannot be read ({describe(error)})"
             raise files.refuse(recording.index, problem) from error
 

@@ -1,0 +1,13 @@
+name: libero-schedules
+question: What does decoding several tokens at once cost?
+data:
+  dataset: lerobot/libero
+cell:
+  objective: {name: bar, schedule: token-wise}
+  codec: {name: oat, steps: 50000, batch_size: 256}
+  backbone: {name: smolvlm, model: HuggingFaceTB/SmolVLM2-500M-Video-Instruct, image_size: 256}
+train: {steps: 50000, batch_size: 64, save_every: 2500}
+eval: {benchmark: libero, episodes: 50, execute: 16}
+vary:
+  cell.objective.schedule: [token-wise, 2, growing, one-block]
+seeds: [0, 1, 2]

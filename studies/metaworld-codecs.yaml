@@ -1,0 +1,19 @@
+name: metaworld-codecs
+question: Which action language serves an autoregressive policy best?
+data:
+  collect:
+    benchmark: metaworld
+    protocol: draft
+    tasks: &tasks [button-press-v3, drawer-open-v3, window-open-v3, faucet-open-v3, reach-v3, push-v3]
+    episodes: 40
+  stride: 2
+cell:
+  objective: bar
+  codec: {name: oat, width: 128, steps: 3000, batch_size: 64, learning_rate: 0.001}
+  backbone: {name: smolvlm, image_size: 128, layers: 2, standardize: true}
+  horizon: 16
+train: {steps: 2000, batch_size: 32, learning_rate: 0.001}
+eval: {benchmark: metaworld, protocol: draft, tasks: *tasks, episodes: 10, max_steps: 200, execute: 8}
+vary:
+  cell.codec: [oat, bin, fast, quest, acodec, boat]
+seeds: [0, 1, 2]
