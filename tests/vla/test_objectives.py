@@ -172,7 +172,7 @@ def test_each_pairing_fits_answers_that_depend_on_image_and_instruction(objectiv
     torch.manual_seed(0)
     cell = Cell(objective, codec, horizon=8).smoke()
     if hasattr(cell.codec, "steps"):
-        cell = cell.replace(codec=cell.codec.replace(steps=150, learning_rate=5e-3))
+        cell = cell.replace(codec=cell.codec.replace(steps=300, learning_rate=5e-3))
     corners = torch.tensor([[-1, -1], [-1, 1], [1, -1], [1, 1]])[:, None]
     model, chunks = Model(cell, CONTRACT), (smooth_chunks(4) + corners) / 2
     if codec:

@@ -169,7 +169,7 @@ def begin_run(folder: Path, info: Mapping[str, Any]) -> Run:
 
 def differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
     """The dotted paths at which two nested mappings differ, with both values."""
-    found = {}
+    found: dict[str, tuple[Any, Any]] = {}
     for key in {**a, **b}:
         first, second = a.get(key), b.get(key)
         if isinstance(first, Mapping) and isinstance(second, Mapping):

@@ -47,7 +47,7 @@ def check(study: Study, as_json: evaluator.AsJson = False) -> None:
         f"{name} is no folder here: `run` gets it from the Hub, and checks it."
         for name in unchecked
     ]
-    explained = explain(plan) | {"notes": notes}
+    explained: dict[str, Any] = explain(plan) | {"notes": notes}
     if as_json:
         terminal.print_json(explained)
         return

@@ -82,7 +82,7 @@ class CellPolicy:
     def _inputs(self, observations: Sequence[Observation], action_spec: ActionSpec) -> Inputs:
         cameras = self.spec.cameras or ()
         sizes = {name: np.shape(observations[0].get(IMAGES + name, ()))[:2] for name in cameras}
-        offered = Contract(sizes, self.model.contract.state_dim, action_spec)  # type: ignore[arg-type]
+        offered = Contract(sizes, self.model.contract.state_dim, action_spec)
         check_policy(self.spec, offered)
         for observation in observations:
             check_observation(observation, offered)

@@ -70,12 +70,13 @@ class GymSimulator(Simulator):
     def __init__(self, env: gymnasium.Env, settings: GymSettings) -> None:
         self.env, self._settings = env, settings
         space = env.observation_space
-        self._parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {"image": space}
+        keyed = space.spaces if isinstance(space, spaces.Dict) else {"image": space}
+        self._parts: dict[str, Any] = dict(keyed)
         cameras = {key: part.shape[:2] for key, part in self._parts.items() if _is_image(part)}
         self._vectors = {key: part for key, part in self._parts.items() if key not in cameras}
         if settings.render and env.render_mode == "rgb_array":
             env.reset(seed=0)
-            cameras[_RENDER] = np.shape(env.render())[:2]
+            cameras[_RENDER] = np.asarray(env.render()).shape[:2]
         size = sum(map(spaces.flatdim, self._vectors.values()))
         self.contract = Contract(cameras, size, _action_spec(env.action_space))
 

@@ -7,7 +7,7 @@ import logging
 import os
 import time
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -73,7 +73,7 @@ class Engine:
 
     def play(
         self, episodes: Sequence[Episode], policy: Policy | None, playback: Playback
-    ) -> Iterator[Outcome]:
+    ) -> Generator[Outcome, None, None]:
         """Each episode's outcome as it ends. A policy of None is the driver's expert."""
         self._policy, self._playback, self._contract = policy, playback, self.contract
         spec = spec_of(policy)

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 Line = Sequence[tuple[float, float]]
 
@@ -19,7 +20,7 @@ def line_plot(
         figure = Figure(figsize=(4.8, 3.0 + 0.09 * len(series)), layout="constrained")
         axes = figure.subplots()
         for number, (label, lines) in enumerate(series.items()):
-            look = {
+            look: dict[str, Any] = {
                 "color": f"C{number % 10}",
                 "linestyle": ("-", "--", ":", "-.")[number // 10 % 4],
             }

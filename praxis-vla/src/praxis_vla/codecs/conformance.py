@@ -63,6 +63,6 @@ def random_sequences(codec: Codec, count: int) -> torch.Tensor:
     return tokens
 
 
-def _require(condition: bool, problem: str) -> None:
+def _require(condition: object, problem: str) -> None:
     if not condition:
         raise ContractError(f"the codec does not conform: {problem}.")

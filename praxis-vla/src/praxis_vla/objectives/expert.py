@@ -33,7 +33,8 @@ class _Layer(nn.Module):
     def forward(self, x: Tensor, context: tuple[Tensor, Tensor] | None, mask: Tensor) -> Tensor:
         projected = self.project(self.norms[0](x))
         if context is None:
-            read = F.scaled_dot_product_attention(*self.heads(projected, 3))
+            queries, keys, values = self.heads(projected, 3)
+            read = F.scaled_dot_product_attention(queries, keys, values)
         else:
             read = F.scaled_dot_product_attention(self.heads(projected, 1)[0], *context, mask)
         x = x + self.output(read.transpose(1, 2).flatten(2))

@@ -70,7 +70,8 @@ class TokenLane(nn.Module):
         self.slots = nn.Parameter(torch.randn(sum(blocks), backbone.width) * scale)
         self.head = nn.Linear(backbone.width, vocabulary)
         nn.init.normal_(self.head.weight, std=0.1 / backbone.width**0.5)
-        stages, sources = [], []  # For each slot: its stage, and which token it holds, or -1.
+        stages: list[int] = []
+        sources: list[int] = []  # Which token each slot holds, or -1.
         for stage, (before, size) in enumerate(zip((0, *blocks), blocks, strict=False)):
             sources += [*range(len(stages) - before, len(stages)), *[-1] * (size - before)]
             stages += [stage] * size

@@ -36,7 +36,7 @@ def survey(
             raise PraxisError("no episode is held out. Use more episodes, or raise `validation`.")
         for config in codecs:
             config.properties(horizon, corpus.contract.action.dim)
-        rows = []
+        rows: list[dict[str, Any]] = []
         names = [config.name for config in codecs]
         for number, config in enumerate(codecs):
             folder = stages.codec(data, config, horizon, seed)

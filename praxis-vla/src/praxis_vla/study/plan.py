@@ -76,7 +76,7 @@ class _Choice:
 
     @property
     def axis(self) -> str | None:
-        return self.path[1] if self.path[0] == "cell" and self.path[1:] in zip(AXES) else None
+        return next((axis for axis in AXES if self.path == ("cell", axis)), None)
 
     @property
     def label(self) -> str:

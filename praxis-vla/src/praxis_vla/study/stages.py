@@ -104,7 +104,7 @@ class Stages:
             self._corpora[key] = Corpus(data, sources, self._smoke)
         return self._corpora[key]
 
-    def scaling(self, data: DataConfig) -> tuple[str, nn.ModuleDict]:
+    def scaling(self, data: DataConfig) -> tuple[str, Any]:
         corpus = self.corpus(data)
         values = {"states": corpus.states, "actions": corpus.actions}
 
@@ -162,7 +162,7 @@ class Stages:
     def trained(self, experiment: Experiment, seed: int) -> Path:
         data, cell, config = experiment.data, experiment.cell.as_trained(), experiment.train
         corpus, images = self.corpus(data), self.images(experiment)
-        codec = cell.codec and self.codec(data, cell.codec, cell.horizon, seed)
+        codec = self.codec(data, cell.codec, cell.horizon, seed) if cell.codec else None
         name, scaling = self.scaling(data)
         sources = {"backbone": self._source(cell.backbone)}
 
@@ -172,7 +172,7 @@ class Stages:
             model.load_state_dict(scaling.state_dict(), strict=False)
             if codec is not None:
                 model.codec = load_codec(codec)[0]
-            store = images and RowStore(images)
+            store = RowStore(images) if images else None
             Trainer(model, config, corpus, store, seed, folder).run(smoke=self._smoke)
 
         inputs = {
