@@ -3,7 +3,7 @@ READY := .venv/.ready
 NAME ?=
 ARGS ?=
 
-.PHONY: setup demo test test-sims lint bench constraints
+.PHONY: setup demo test test-sims test-checkouts lint bench constraints
 
 setup: $(READY)
 
@@ -15,10 +15,13 @@ demo: setup
 	$(BIN)/praxis-vla run studies/quickstart.yaml --out runs/quickstart
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile -m "not sims" $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m "not sims and not checkouts" $(ARGS)
 
 test-sims: setup
 	$(BIN)/pytest -n 2 --dist loadfile -m sims $(ARGS)
+
+test-checkouts: setup
+	$(BIN)/pytest -n 2 -m checkouts $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

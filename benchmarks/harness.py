@@ -57,7 +57,9 @@ def praxis_eval(benchmark, out, tasks, episodes, steps, chunk):
     return seconds
 
 
-def lerobot_eval(out, episodes, steps, total, *options, env=()):
+def lerobot_eval(out, episodes, steps, total, dim, *options, env=()):
+    out.mkdir()
+    features = json.dumps({"action": {"type": "ACTION", "shape": [dim]}})
     command = [
         sys.executable,
         HERE / "peers" / "lerobot_still.py",
@@ -67,6 +69,7 @@ def lerobot_eval(out, episodes, steps, total, *options, env=()):
         f"--eval.max_episode_steps={steps}",
         "--eval.batch_size=2",
         "--policy.type=act",
+        f"--policy.output_features={features}",
         "--policy.device=cpu",
         "--policy.pretrained_backbone_weights=null",
         "--policy.dim_model=32",

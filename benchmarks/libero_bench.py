@@ -74,7 +74,7 @@ with tempfile.TemporaryDirectory() as folder:
     peers = {
         "vla-eval": vla_eval(scratch, env),
         "lerobot-eval": lerobot_eval(
-            scratch / "lerobot", EPISODES, STEPS, EPISODES, *options, env=env
+            scratch / "lerobot", EPISODES, STEPS, EPISODES, 7, *options, env=env
         ),
     }
 peer = min(peers.values())

@@ -11,5 +11,5 @@ EPISODES, STEPS = 4, 200
 with tempfile.TemporaryDirectory() as scratch:
     ours = praxis_eval("metaworld", Path(scratch, "ours"), TASKS, EPISODES, STEPS, chunk=10)
     options = "--env.type=metaworld", f"--env.task={','.join(TASKS)}"
-    peer = lerobot_eval(Path(scratch, "peer"), EPISODES, STEPS, EPISODES * len(TASKS), *options)
+    peer = lerobot_eval(Path(scratch, "peer"), EPISODES, STEPS, EPISODES * len(TASKS), 4, *options)
 report("metaworld", ours, peer)

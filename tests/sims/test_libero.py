@@ -5,10 +5,13 @@ import json
 import numpy as np
 import pytest
 
-from helpers import command
+import toy_data
+from cells import write_study
+from helpers import command, serving
 from praxis_eval import EvalConfig, evaluate
 from praxis_eval.benchmark import Benchmark
 from praxis_eval.drivers.conformance import check_driver
+from praxis_vla import run_study
 from toy_policies import Scripted
 
 pytestmark = pytest.mark.sims
@@ -113,8 +116,8 @@ def test_an_episode_alone_equals_it_after_others():
 def test_a_quaternion_keeps_its_sign():
     code = """
 import numpy as np
-from praxis_eval.drivers.libero import import_libero
-import_libero()
+from praxis_eval.drivers.libero import _assets, configure
+configure(_assets())
 from praxis_eval.drivers.libero_simulator import _STATE, LiberoSimulator
 scene = object.__new__(LiberoSimulator)
 for w in (0.01, -0.01):
@@ -139,6 +142,25 @@ def test_close_narrows_the_fingers_objects_are_traced_and_it_replays(tmp_path):
     np.testing.assert_array_equal(trace["objects.goal"], trace["objects.pose.plate_1"][:, :3])
     assert trace["objects.distractors"].shape == (13, 3, 3)
     assert "as recorded" in command("praxis-eval", "replay", tmp_path, name)
+
+
+def test_a_cell_trained_on_data_of_its_shape_plays_over_zeromq(tmp_path):
+    def frame(episode, step):
+        picture = np.full((32, 32, 3), 20 * step, np.uint8)
+        pictures = {f"observation.images.{name}": picture for name in ("image", "image2")}
+        values = np.linspace(-0.5, 0.5, 8, dtype=np.float32) * step / 12
+        return {"action": values[:7], "observation.state": values, **pictures}
+
+    data = toy_data.write(tmp_path / "data", frame, fps=20)
+    evaluation = {"benchmark": "libero", "tasks": ["libero_goal/7"]}
+    study = write_study(tmp_path / "study.yaml", data, eval=evaluation)
+    run_study(study, tmp_path / "study", evaluate=False)
+    cell = tmp_path / "study/cells/bar-bin-smolvlm/seed-0/checkpoint"
+    with serving("praxis-vla", "serve", cell) as address:
+        config = EvalConfig(out=tmp_path / "run", tasks=["libero_goal/7"], episodes=1, max_steps=8)
+        run = evaluate("libero", address, config)
+    assert run.complete
+    assert run.trace(next(iter(run.episodes)))["chunks"].shape == (2, 4, 7)
 
 
 def test_limits_and_missing_assets(tmp_path):

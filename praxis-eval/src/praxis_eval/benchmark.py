@@ -44,12 +44,15 @@ class Benchmark:
         tasks = self.driver.tasks()
         members: dict[str, list[str]] = {task: [task] for task in tasks}
         for task, group in tasks.items():
-            if group is not None:
-                members.setdefault(group, []).append(task)
-        chosen = [choose("task", name, members) for name in names or self.driver.default_tasks()]
+            for whole in {group or task, task.partition("/")[0]} - {task}:
+                members.setdefault(whole, []).append(task)
+        names = names or self.driver.default_tasks()
+        chosen = [name if name in members else choose("task", name, members) for name in names]
         return list(dict.fromkeys(task for name in chosen for task in members[name]))
 
     def episode(self, task: str, index: int, seed: int, *, collect: bool = False) -> Episode:
+        if not collect and (first := self.driver.first_seed(seed)) is not None:
+            return Episode(self.name, self.protocol, task, index, first + index)
         seed = simulator_seed(self.name, task, index, seed, collect=collect)
         return Episode(self.name, self.protocol, task, index, seed)
 

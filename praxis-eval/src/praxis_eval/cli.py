@@ -81,12 +81,14 @@ def doctor(benchmark: Annotated[str | None, Argument(help="By default all.")] = 
 @app.command()
 def setup(
     benchmark: BenchmarkName,
+    protocol: ProtocolName = None,
+    source: Annotated[Path | None, Option(help="Your own checkout of the benchmark.")] = None,
     isolated: Annotated[bool, Option(help="Build an environment even if this one fits.")] = False,
 ) -> None:
     """Get a benchmark's assets, and build its own environment if its pins are not met here."""
     from praxis_eval.doctor import set_up
 
-    finding = set_up(benchmark, isolated=isolated)
+    finding = set_up(benchmark, protocol, source, isolated=isolated)
     print(f"{finding.benchmark}: {finding.state}. {finding.detail}")
     raise typer.Exit(int(finding.state != "ready"))
 

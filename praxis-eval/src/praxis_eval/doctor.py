@@ -1,6 +1,7 @@
 """Whether a benchmark can run here, and making it so."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from praxis_contracts import PraxisError
 from praxis_eval.benchmark import Benchmark
@@ -23,22 +24,38 @@ def installed_benchmarks() -> list[str]:
     return [name for name in DRIVERS.names() if name != "gym"]
 
 
-def examine(name: str) -> Finding:
+def examine(name: str, protocol: str | None = None) -> Finding:
     """Ask a real worker, so that the answer is the one that `run` would get."""
     try:
-        benchmark = Benchmark(name)
+        benchmark = Benchmark(name, protocol)
         runtime = find_runtime(benchmark)
         with Engine(benchmark, benchmark.select([])[:1], workers=1) as engine:
             found = engine.describe()
     except PraxisError as error:
         state = "not set up" if "`praxis-eval setup" in str(error) else "broken"
+        if protocol is None and _has_draft(name) and examine(name, "draft").state == "ready":
+            return Finding(name, "ready", f"For --protocol draft alone: {error}")
         return Finding(name, state, str(error))
     facts = {**found["versions"], "renderer": found["renderer"], "python": runtime.python}
     return Finding(name, "ready", setting(facts))
 
 
-def set_up(name: str, *, isolated: bool = False) -> Finding:
-    benchmark = Benchmark(name)
+def _has_draft(name: str) -> bool:
+    try:
+        return "draft" in Benchmark(name).driver.protocols
+    except PraxisError:
+        return False
+
+
+def set_up(
+    name: str, protocol: str | None = None, source: Path | None = None, *, isolated: bool = False
+) -> Finding:
+    benchmark = Benchmark(name, protocol)
+    benchmark.driver.builds()  # It refuses what cannot be built here, before any download.
+    if (checkout := benchmark.driver.checkout) is not None:
+        checkout.provide(source)
+    elif source is not None:
+        raise PraxisError(f"{benchmark.name} runs from packages, so leave --source out.")
     if isolated or unmet(benchmark.driver):
         build_runtime(benchmark)
     pool = Pool(benchmark, [], timeout=0)
@@ -46,4 +63,4 @@ def set_up(name: str, *, isolated: bool = False) -> Finding:
         pool.download()
     finally:
         pool.close()
-    return examine(name)
+    return examine(name, benchmark.protocol)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from praxis_contracts.fingerprints import fingerprint
 
-_SEEDS = 2**30
+COLLECTION_SEEDS = 2**30
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,11 @@ class Episode:
     def id(self) -> str:
         return f"{self.benchmark}/{self.protocol}/{self.task}/{self.index}/{self.seed}"
 
+    @property
+    def collected(self) -> bool:
+        """It is a demonstration to train on, and no test."""
+        return self.seed >= COLLECTION_SEEDS
+
 
 def simulator_seed(benchmark: str, task: str, index: int, seed: int, *, collect: bool) -> int:
     """Evaluation takes seeds below 2³⁰ and collection those above, so they never overlap.
@@ -27,4 +32,4 @@ def simulator_seed(benchmark: str, task: str, index: int, seed: int, *, collect:
     The protocol has no part in it, so that two protocols can be compared on the same starts.
     """
     first = int(fingerprint([benchmark, task, seed]), 16)
-    return (first + index) % _SEEDS + _SEEDS * collect
+    return (first + index) % COLLECTION_SEEDS + COLLECTION_SEEDS * collect

@@ -18,6 +18,7 @@ from praxis_eval.engine.scheduler import Engine, default_workers
 from praxis_eval.policies import open_policy
 from praxis_eval.records import Run, begin_run, exclusive
 from praxis_eval.report.runs import write_run_report
+from praxis_eval.search import accepted_episodes
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +50,10 @@ def evaluate(benchmark: str, policy: Policy | str | Path, config: EvalConfig | N
         execute = config.execute or spec.execute
         playback = Playback(execute, config.max_steps, config.batch_size, config.clip)
         info = _describe(bench, engine, playback)
+        if bench.driver.screens:
+            plan = accepted_episodes(engine, bench, tasks, count, config.seed)
+            for episode in plan:
+                info["tasks"][episode.task].setdefault("seeds", []).append(episode.seed)
         run = begin_run(
             folder, {"policy": identity, "episodes": count, "seed": config.seed, **info}
         )

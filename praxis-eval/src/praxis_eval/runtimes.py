@@ -11,11 +11,11 @@ from pathlib import Path
 
 from filelock import FileLock
 from packaging.requirements import Requirement
-from platformdirs import user_cache_path
 
 from praxis_contracts.errors import PraxisError
 from praxis_contracts.fingerprints import fingerprint
 from praxis_eval.benchmark import Benchmark
+from praxis_eval.checkouts import home
 from praxis_eval.drivers import Driver
 
 _WORKER_NEEDS = ("numpy", "msgpack>=1.0", "pyzmq>=25", "pydantic>=2.7", "packaging")
@@ -70,26 +70,33 @@ def find_runtime(benchmark: Benchmark) -> Runtime:
 
 
 def build_runtime(benchmark: Benchmark) -> None:
+    driver, folder, builds = benchmark.driver, _folder(benchmark), benchmark.driver.builds()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    install = ["pip", "install", "--compile-bytecode", "--python", str(folder)]
+    with FileLock(f"{folder}.lock"):
+        if not ((folder / "ready").exists() and (folder / "bin" / "python").exists()):
+            shutil.rmtree(folder, ignore_errors=True)
+            _uv(benchmark, "venv", "--no-project", "--python", _python(driver.python), str(folder))
+            # A benchmark's exact pins stand even where one of its own dependencies objects.
+            exact = "\n".join(pin for pin in driver.requirements if "==" in pin)
+            (folder / "pins.txt").write_text(exact, encoding="utf-8")
+            pins = "--overrides", f"runtimes/{folder.name}/pins.txt"
+            _uv(benchmark, *install, *pins, *driver.requirements, *_WORKER_NEEDS)
+            (folder / "ready").touch()
+        if builds:
+            _uv(benchmark, *install, "setuptools-scm", "wheel")
+            _uv(benchmark, *install, "--no-build-isolation", *builds, *driver.requirements)
+
+
+def _uv(benchmark: Benchmark, *arguments: str) -> None:
     from uv import find_uv_bin
 
-    driver, folder = benchmark.driver, _folder(benchmark)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
-        if (folder / "ready").exists() and (folder / "bin" / "python").exists():
-            return
-        shutil.rmtree(folder, ignore_errors=True)
-        install = ["pip", "install", "--compile-bytecode", "--python", str(folder)]
-        for arguments in (
-            ["venv", "--no-project", "--python", _python(driver.python), str(folder)],
-            [*install, *driver.requirements, *_WORKER_NEEDS],
-        ):
-            # Elsewhere than the user's project, whose own uv settings are not about this runtime.
-            if subprocess.run([find_uv_bin(), *arguments], cwd=folder.parent).returncode:
-                raise PraxisError(
-                    f"could not build the environment for {benchmark.name}. "
-                    "Fix what uv reports above, and run the command again."
-                )
-        (folder / "ready").touch()
+    # Elsewhere than the user's project, whose own uv settings are not about this runtime.
+    if subprocess.run([find_uv_bin(), *arguments], cwd=home()).returncode:
+        raise PraxisError(
+            f"could not build the environment for {benchmark.name}. "
+            "Fix what uv reports above, and run the command again."
+        )
 
 
 def _python(version: str | None) -> str:
@@ -102,6 +109,5 @@ def _python(version: str | None) -> str:
 
 def _folder(benchmark: Benchmark) -> Path:
     driver = benchmark.driver
-    home = Path(os.environ.get("PRAXIS_HOME") or user_cache_path("praxis")).resolve()
     pins = fingerprint([driver.python, sorted(driver.requirements), _WORKER_NEEDS])
-    return home / "runtimes" / f"{benchmark.name.partition(':')[0]}-{pins}"
+    return home() / "runtimes" / f"{benchmark.name.partition(':')[0]}-{pins}"

@@ -154,6 +154,25 @@ def collect(
     print(f"Dataset: {out}")
 
 
+@app.command("import")
+def import_(
+    kind: Annotated[str, Argument(help="The format: robotwin.")],
+    folders: Annotated[list[Path], Argument(help="Searched for data/episodeN.hdf5.")],
+    out: Annotated[Path, Option(help="A new folder for the dataset.")],
+    actions: Annotated[str, Option(help="qpos or ee.")] = "qpos",
+    video: Annotated[bool, Option(help="Store video, or lossless images.")] = True,
+) -> None:
+    """Convert a benchmark's own demonstrations into a LeRobot dataset."""
+    from praxis_contracts.errors import choose
+    from praxis_eval.benchmark import Benchmark
+    from praxis_vla.data.robotwin import import_robotwin
+
+    name, actions = choose("format", kind, ["robotwin"]), choose("action", actions, ["qpos", "ee"])
+    driver = Benchmark(name, None, {"actions": actions}).driver
+    import_robotwin(folders, out, driver.contract(driver.default_tasks()[0]), video=video)
+    print(f"Dataset: {out}")
+
+
 @app.command()
 def codec(
     source: Annotated[str, Argument(help="A LeRobot dataset, or a study file for its own codecs.")],

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from praxis_contracts import Contract, PraxisError
 from praxis_contracts.plugins import Plugins
+from praxis_eval.checkouts import Checkout
 from praxis_eval.episodes import Episode
 
 DRIVERS = Plugins("benchmark", "praxis_eval.drivers")
@@ -39,6 +40,8 @@ class Step(NamedTuple):
     """The episode is scored on the last value that is not None."""
     over: bool
     """Ends the episode. Where success at any step counts, this is true on success."""
+    instruction: str | None = None
+    """From now on, in a task whose instruction moves on."""
 
 
 class Simulator(ABC):
@@ -69,6 +72,10 @@ class Simulator(ABC):
         """The next action of a scripted solution, if the driver's `has_expert` says so."""
         raise PraxisError("this benchmark has no expert.")
 
+    def accepts(self, episode: Episode) -> bool:
+        """If the driver `screens`: whether this seed counts. The answer must never change."""
+        return True
+
     def close(self) -> None:  # noqa: B027
         """Free the scene."""
 
@@ -83,10 +90,14 @@ class Driver(ABC):
     """Pins. Where they are not met, `praxis-eval setup` builds an environment that meets them."""
     python: ClassVar[str | None] = None
     """The Python version that the simulator needs, such as "3.10"."""
+    checkout: ClassVar[Checkout | None] = None
+    """The repository that it runs from, where it is no package."""
     episodes: ClassVar[int] = 50
     """The usual number for each task."""
     reset_seconds: ClassVar[float] = 0
     """Allowed for a reset, where that is longer than the run's timeout."""
+    screens: ClassVar[bool] = False
+    """Only seeds that the simulator `accepts` count as episodes."""
     takes_argument: ClassVar[bool] = False
 
     def __init__(self, settings: Any, argument: str = "") -> None:
@@ -110,6 +121,14 @@ class Driver(ABC):
     def has_expert(self, task: str) -> bool:
         return False
 
+    def first_seed(self, seed: int) -> int | None:
+        """Where the benchmark says which seeds the run's `seed` stands for. They count up."""
+        return None
+
+    def builds(self) -> Sequence[str]:
+        """What `setup` compiles against the installed `requirements`."""
+        return ()
+
     def film_settings(self) -> Mapping[str, Any]:
         """Overrides for a video that people watch. They must not change the physics."""
         return {}
@@ -130,6 +149,9 @@ class Driver(ABC):
         """Raise PraxisError with the fix if assets or the renderer are missing. Return versions
         to record beside those of `requirements`, and the `renderer`."""
         return {}
+
+    def require(self, task: str) -> None:  # noqa: B027
+        """Raise PraxisError with the fix if this task needs assets that others do not."""
 
     def download(self) -> None:  # noqa: B027
         """Get the assets."""

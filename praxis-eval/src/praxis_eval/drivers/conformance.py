@@ -7,6 +7,7 @@ from praxis_eval.benchmark import Benchmark
 from praxis_eval.engine.rollout import Outcome, Playback
 from praxis_eval.engine.scheduler import Engine
 from praxis_eval.policies import RandomPolicy
+from praxis_eval.search import accepted_episodes
 
 
 class _Watching(RandomPolicy):
@@ -20,7 +21,6 @@ def check_driver(
     benchmark = Benchmark(name, protocol)
     task = benchmark.select([task] if task else [])[0]
     count = min(benchmark.driver.starts(task) or 2, 2)
-    first, *others = benchmark.plan([task], count, seed=0)
     filmed = Playback(max_steps=steps, film_every=steps)
 
     def play(episodes: list, policy: RandomPolicy | None, playback: Playback) -> list[Outcome]:
@@ -30,6 +30,7 @@ def check_driver(
         return outcomes
 
     with Engine(benchmark, [task], workers=1) as engine:
+        first, *others = accepted_episodes(engine, benchmark, [task], count, seed=0)
         fresh, *later, again = play([first, *others, first], RandomPolicy(), filmed)
         _require(
             _same(fresh, again),

@@ -79,8 +79,7 @@ class LiberoDriver(Driver):
 
     def instruction(self, task: str) -> str:
         """LIBERO's `task.language`, which is the file's name and not the wording inside it."""
-        words = _file(task).name.split("_")
-        return " ".join(word for word in words if not word[0].isupper())
+        return wording(_file(task).name)
 
     def inspect(self) -> Mapping[str, str]:
         if (found := _count_assets()) < _ASSET_FILES:
@@ -97,13 +96,17 @@ class LiberoDriver(Driver):
             snapshot_download("lerobot/libero-assets", repo_type="dataset", local_dir=_assets())
 
     def open(self, task: str) -> Simulator:
-        import_libero()
+        configure(_assets())
         from praxis_eval.drivers.libero_simulator import LiberoSimulator
 
         file = _file(task)
         problem = _package() / "bddl_files" / f"{file}.bddl"
         starts = read_starts(_package() / "init_files" / f"{file}.pruned_init")
         return LiberoSimulator(problem, starts, self.instruction(task), self.settings.image_size)
+
+
+def wording(file_name: str) -> str:
+    return " ".join(word for word in file_name.split("_") if not word[0].isupper())
 
 
 def _assets() -> Path:
@@ -141,11 +144,11 @@ def read_starts(path: Path) -> np.ndarray:
 
 
 @functools.cache
-def import_libero() -> None:
-    """Import it without its question on the terminal and its files in the home folder."""
+def configure(assets: Path) -> None:
+    """Import LIBERO without its question on the terminal and its files in the home folder."""
     folder = Path(tempfile.mkdtemp(prefix="libero-"))  # A worker's are removed when it ends.
-    (folder / "config.yaml").write_text(json.dumps({"assets": str(_assets())}), encoding="utf-8")
+    (folder / "config.yaml").write_text(json.dumps({"assets": str(assets)}), encoding="utf-8")
     os.environ["LIBERO_CONFIG_PATH"] = str(folder)
     import libero.libero
 
-    libero.libero._assets_path_cache = str(_assets())
+    libero.libero._assets_path_cache = str(assets)

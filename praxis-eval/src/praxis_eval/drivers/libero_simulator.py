@@ -16,13 +16,12 @@ from libero.libero.envs.env_wrapper import ControlEnv
 from robosuite.environments import base
 from robosuite.utils.binding_utils import MjSim
 from robosuite.utils.errors import RandomizationError
-from robosuite.utils.observables import Observable, sensor
 from robosuite.utils.transform_utils import quat2axisangle
 
 from praxis_contracts import PraxisError
 from praxis_eval.drivers import Simulator, Step
 from praxis_eval.drivers.libero import CAMERAS
-from praxis_eval.drivers.mujoco_cameras import Cameras
+from praxis_eval.drivers.robosuite_cameras import Shutter
 from praxis_eval.episodes import Episode
 
 _IDLE = [0, 0, 0, 0, 0, 0, -1]
@@ -80,20 +79,9 @@ class LiberoSimulator(Simulator):
         )
         env = self._env = self._wrapper.env
         self._samplers = list(env.object_property_initializers)
-        self._cameras = Cameras(env.sim.model._model, list(CAMERAS.values()), size)
-        self._cameras.options.geomgroup[:2] = (0, 1)  # Visual meshes, not those for collisions.
-
-        # robosuite looks through its cameras at one substep inside `step`. So does this sensor,
-        # which notes what they see and leaves the drawing until somebody asks.
-        @sensor(modality="shutter")
-        def shutter(cache: Any) -> float:
-            for name in CAMERAS.values():
-                self._cameras.capture(env.sim.model._model, env.sim.data._data, name)
-            return 0.0
-
         for name, observable in env._observables.items():
             observable.set_enabled(name in _STATE)
-        env.add_observable(Observable("shutter", shutter, sampling_rate=env.control_freq))
+        self._cameras = Shutter(env, list(CAMERAS.values()), size, same_meshes=True)
         self._roles = _roles(env)
 
     def reset(self, episode: Episode) -> str:

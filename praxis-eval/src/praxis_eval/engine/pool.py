@@ -20,6 +20,7 @@ import zmq
 from praxis_contracts import PraxisError, wire
 from praxis_contracts.transport import Endpoint
 from praxis_eval.benchmark import Benchmark
+from praxis_eval.checkouts import home
 from praxis_eval.runtimes import find_runtime
 
 _START_SECONDS = 300.0
@@ -87,6 +88,7 @@ class Pool:
             # Each worker has one core, and sums must not depend on a number of threads.
             **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
             "PYTHONHASHSEED": "0",
+            "PRAXIS_HOME": str(home()),
             "TMPDIR": self._scratch.name,
             "PYTHONPATH": self._runtime.search_path(driver, Path(self._scratch.name)),
         }

@@ -20,6 +20,8 @@ class Playback:
     clip: bool = False
     film_every: int = 0
     """Keep all cameras' pictures at every so many steps, and at the end."""
+    screen: bool = False
+    """Play nothing: success is that the simulator accepts the seed."""
 
 
 @dataclass

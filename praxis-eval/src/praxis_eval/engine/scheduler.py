@@ -126,6 +126,7 @@ class Engine:
                 "cameras": self._cameras,
                 "expert": self._policy is None,
                 "film_every": self._playback.film_every,
+                "screen": self._playback.screen,
             }
             self._pool.send(process, order)
 

@@ -55,8 +55,12 @@ class Worker:
 
     def _describe(self) -> dict[str, Any]:
         driver, tasks = self._driver, self._job["tasks"]
-        names = [Requirement(pin).name for pin in driver.requirements]
+        names = [Requirement(pin).name for pin in driver.requirements if "==" in pin]
         versions = {name: metadata.version(name) for name in names} | dict(driver.inspect())
+        if driver.checkout is not None:
+            versions["checkout"] = driver.checkout.version()
+        for task in tasks:
+            driver.require(task)
         self._contract = driver.contract(tasks[0])
         if other := next((t for t in tasks if driver.contract(t) != self._contract), None):
             raise PraxisError(f"{tasks[0]} and {other} have different contracts. Run them apart.")
@@ -76,11 +80,15 @@ class Worker:
                 self._simulator.close()  # Two MuJoCo scenes in a process mix up their pictures.
             self._simulator, self._task = self._driver.open(episode.task), episode.task
         self._enter("reset", max(self._timeout, self._driver.reset_seconds))
+        if order["screen"]:
+            accepted = self._simulator.accepts(episode)
+            self._send("done", success=accepted, instruction="", trace={"actions": np.zeros(0)})
+            return
         self._order, self._scene = order, self._simulator
         self._trace: dict[str, list[Any]] = defaultdict(list)
         self._steps, self._over = 0, False
         self._success: bool | None = None
-        self._instruction = self._scene.reset(episode)
+        self._instruction = self._first_instruction = self._scene.reset(episode)
         self._record()
         if not order["expert"]:
             self._ask(np.zeros((0, self._contract.action.dim), self._contract.action.dtype))
@@ -100,7 +108,8 @@ class Worker:
         self._ask(actions)
 
     def _step(self, action: np.ndarray) -> None:
-        reward, success, over = self._scene.step(action.copy())
+        reward, success, over, instruction = self._scene.step(action.copy())
+        self._instruction = instruction or self._instruction
         self._steps += 1
         self._success = self._success if success is None else bool(success)
         self._over = bool(over) or self._steps >= self._order["max_steps"]
@@ -146,7 +155,7 @@ class Worker:
                 "is silent on failure, pass --set silence=failure."
             )
         trace = {name: np.array(values) for name, values in self._trace.items()}
-        self._send("done", success=self._success, instruction=self._instruction, trace=trace)
+        self._send("done", success=self._success, instruction=self._first_instruction, trace=trace)
 
     def _enter(self, phase: str, seconds: float) -> None:
         """Tell the engine how long silence may last. Quick steps share one such notice."""
