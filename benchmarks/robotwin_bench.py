@@ -1,4 +1,4 @@
-"""Whole process, one episode of stack_blocks_two: the expert's first 100 actions in chunks of 10
+"""Whole process, one episode of stack_blocks_two: the expert's first 60 actions in chunks of 10
 with three cameras, against RoboTwin's loop. Both use the draft protocol's raster shader."""
 
 import sys
@@ -13,7 +13,7 @@ from praxis_eval.benchmark import Benchmark
 from praxis_eval.checkouts import home
 from praxis_eval.runtimes import find_runtime
 
-STEPS = 100
+STEPS = 60
 POLICY = """
 import numpy as np
 class Played:

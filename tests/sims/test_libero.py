@@ -144,6 +144,31 @@ def test_close_narrows_the_fingers_objects_are_traced_and_it_replays(tmp_path):
     assert "as recorded" in command("praxis-eval", "replay", tmp_path, name)
 
 
+@pytest.mark.parametrize(
+    ("task", "target", "goal", "distractors"),
+    [
+        ("libero_object/0", "alphabet_soup_1", "basket_1", 5),
+        ("libero_goal/8", "akita_black_bowl_1", "plate_1", 2),
+        ("libero_10/5", "black_book_1", "desk_caddy_1", 1),
+        ("libero_90/9", "akita_black_bowl_1", "plate_1", 0),
+    ],
+)
+def test_target_goal_and_distractors_are_those_of_the_instruction(
+    tmp_path, task, target, goal, distractors
+):
+    run = evaluate(
+        "libero", "random", EvalConfig(out=tmp_path, tasks=[task], episodes=1, max_steps=1)
+    )
+    trace = {
+        name.removeprefix("objects."): rows[0] for name, rows in run.trace(*run.episodes).items()
+    }
+    np.testing.assert_array_equal(trace["target"], trace[f"pose.{target}"][:3])
+    assert np.linalg.norm((trace["goal"] - trace[f"pose.{goal}"][:3])[:2]) < 0.08  # A region of it.
+    others = trace.get("distractors", np.zeros((0, 3)))
+    assert len(others) == distractors
+    assert not any((others == trace[f"pose.{name}"][:3]).all(1).any() for name in (target, goal))
+
+
 def test_a_cell_trained_on_data_of_its_shape_plays_over_zeromq(tmp_path):
     def frame(episode, step):
         picture = np.full((32, 32, 3), 20 * step, np.uint8)

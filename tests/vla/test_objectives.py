@@ -64,7 +64,7 @@ def test_cached_decoding_equals_uncached(schedule, backbone):
     model = bar(schedule, backbone)
     lane, prefix = model.objective.tokens, model.prefix(some_inputs())
     lane.slots.mul_(10)  # So that the slots differ in their answers.
-    tokens, _ = lane.generate(model.backbone, prefix, model.codec, noise())
+    tokens, *_ = lane.generate(model.backbone, prefix, model.codec, noise())
     assert tokens.equal(lane.logits(model.backbone, prefix, tokens)[0].argmax(-1))
     assert len(tokens.unique()) > 4
 
@@ -100,7 +100,7 @@ def test_an_untrained_fast_cell_always_gives_a_chunk_and_counts_the_masks_work()
 @pytest.mark.parametrize("codec", ["oat", "boat"])
 def test_stopping_early_decodes_a_prefix_of_the_same_tokens(codec):
     whole, short = (tiny_model("bar", {"name": codec, "stop_after": k}) for k in (None, 2))
-    tokens, _ = whole.objective.tokens.generate(
+    tokens, *_ = whole.objective.tokens.generate(
         whole.backbone, whole.prefix(some_inputs()), whole.codec, noise()
     )
     assert short.predict(some_inputs(), noise()).chunks.equal(whole.codec.decode(tokens[:, :2]))
@@ -110,11 +110,12 @@ def test_stopping_early_decodes_a_prefix_of_the_same_tokens(codec):
 def test_the_true_flow_has_no_loss_and_leads_to_the_action(predicts):
     model, chunks, times = tiny_model({"name": "fm", "predicts": predicts}), smooth_chunks(500), []
 
-    def oracle(x, t, context, valid):
+    def oracle(x, t, *context):
         times.append(t.flatten())
         return (x - chunks) / t if predicts == "velocity" else chunks
 
-    model.objective.flow._output, inputs = oracle, some_inputs(["go"] * 500)
+    model.objective.flow.output = torch.nn.Identity()
+    model.objective.flow._hidden, inputs = oracle, some_inputs(["go"] * 500)
     assert model(inputs, Targets(chunks, None), noise(500))["loss"].max() < 1e-6
     assert (
         scipy.stats.kstest((times.pop() - 0.001) / 0.999, scipy.stats.beta(1.5, 1).cdf).pvalue

@@ -175,7 +175,9 @@ def test_there_are_39_cells():
 @pytest.mark.parametrize(
     "file", sorted(REPOSITORY.glob("studies/*.yaml")), ids=lambda file: file.stem
 )
-def test_the_shipped_studies_are_valid(file):
+def test_the_shipped_studies_are_valid(file, tmp_path, monkeypatch):
+    (tmp_path / "robotwin-demos").mkdir()
+    monkeypatch.chdir(tmp_path)
     plan = read_plan(file)
     assert plan.comparisons
     assert not plan.skipped

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from praxis_eval.comparison import compare
     from praxis_eval.config import EvalConfig
+    from praxis_eval.diagnostics.behavior import diagnose
     from praxis_eval.evaluation import evaluate
     from praxis_eval.records import Run
 
@@ -14,9 +15,10 @@ _HOMES = {
     "EvalConfig": "config",
     "Run": "records",
     "compare": "comparison",
+    "diagnose": "diagnostics.behavior",
     "evaluate": "evaluation",
 }
-__all__ = ["EvalConfig", "Run", "compare", "evaluate"]
+__all__ = ["EvalConfig", "Run", "compare", "diagnose", "evaluate"]
 
 
 def __getattr__(name: str) -> Any:

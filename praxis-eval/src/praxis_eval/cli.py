@@ -189,15 +189,45 @@ def compare(
     print(f"{phrases.effect(result)} on {result['pairs']} pairs; p-value {p_value}")
     for name, (before, after) in result["changes"].items():
         print(f"Changed {name}: {phrases.setting(before)} → {phrases.setting(after)}")
+    terminal.print_table(
+        ["metric", "A", "B", "B - A", "95% from", "to", "pairs"],
+        [
+            [name, *map(phrases.number, (m["a"], m["b"], m["difference"], *m["ci95"], m["pairs"]))]
+            for name, m in result["metrics"].items()
+            if m["ci95"]
+        ],
+    )
+
+
+@app.command()
+def diagnose(run: Path, as_json: AsJson = False) -> None:
+    """Measure how a run's policy behaves: smoothness, progress, stages and cost."""
+    from praxis_eval.diagnostics import behavior
+
+    found = behavior.diagnose(run)
+    if as_json:
+        terminal.print_json(found)
+        return
+    columns = {"all": found["overall"], **found["per_outcome"]}
+    terminal.print_table(
+        ["metric", *columns, "episodes used"],
+        [
+            [name, *(phrases.number(column[name]) or "-" for column in columns.values()), used]
+            for name, used in found["episodes_used"]["overall"].items()
+        ],
+    )
+    print(f"Failures, by the furthest stage reached: {phrases.setting(found['failures_reach'])}")
+    if not found["complete"]:
+        print("The run is incomplete, so these are of its scored episodes alone.")
 
 
 @app.command()
 def report(
     runs: Annotated[list[Path], Argument(help="Later runs are compared with the first.")],
     out: Annotated[Path | None, Option(help="By default report.html in the first run.")] = None,
-    videos: Annotated[int, Option(min=0, help="Episodes to film from each run.")] = 4,
+    videos: Annotated[int, Option(min=0, help="Episodes to film side by side.")] = 4,
 ) -> None:
-    """Write one page that works offline."""
+    """Write one page that works offline, and its tables and plots to `exports` beside it."""
     from praxis_eval.records import Run
     from praxis_eval.report.runs import write_run_report
 

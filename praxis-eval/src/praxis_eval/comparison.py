@@ -9,13 +9,16 @@ import numpy as np
 
 from praxis_contracts.errors import PraxisError, choose
 from praxis_eval import stats
+from praxis_eval.diagnostics.behavior import behaviors, paired
 from praxis_eval.records import Run, differences
 
 _FREE = ("policy", "execute", "batch_size", "renderer")
 """These are only listed when they differ. Any other difference must be the declared axis."""
 
 
-def compare(a: Run | Path | str, b: Run | Path | str, axes: Sequence[str] = ()) -> dict[str, Any]:
+def compare(
+    a: Run | Path | str, b: Run | Path | str, axes: Sequence[str] = (), *, metrics: bool = True
+) -> dict[str, Any]:
     """B minus A. `axes` names the differences of protocol or simulator that are intended."""
     first, second = (run if isinstance(run, Run) else Run(run) for run in (a, b))
     solved = outcomes([first, second])
@@ -32,8 +35,10 @@ def compare(a: Run | Path | str, b: Run | Path | str, axes: Sequence[str] = ()) 
             f"these runs differ in {listed}, which can move a score by itself. Run both alike, or "
             f"declare the difference as your question with --axis {undeclared[0]}."
         )
+    metrics &= first.info["contract"]["action"] == second.info["contract"]["action"]
     return {
         **judge([solved])[0],
+        "metrics": paired(*behaviors({"a": [first], "b": [second]}).values()) if metrics else {},
         "changed": list(changes),
         "changes": {name: list(pair) for name, pair in changes.items()},
     }

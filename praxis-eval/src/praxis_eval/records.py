@@ -108,14 +108,14 @@ class Run:
         fields = (record[name] for name in ("task", "index", "seed"))
         return Episode(self.info["benchmark"], protocol, *fields)
 
-    def trace(self, episode_id: str) -> dict[str, np.ndarray]:
+    def trace(self, episode_id: str, only: Sequence[str] | None = None) -> dict[str, np.ndarray]:
         self.episode(episode_id)
         if (record := self.episodes[episode_id])["status"] == "error":
             raise PraxisError(f"an error has no trace. It was: {record['error']}")
         path = self._trace_path(episode_id)
         try:
             with np.load(path) as arrays:
-                return dict(arrays)
+                return {k: arrays[k] for k in arrays.files if only is None or k in only}
         except Exception as error:
             raise PraxisError(f"{path} is missing or damaged ({error}). Restore it.") from error
 

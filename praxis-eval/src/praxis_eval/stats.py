@@ -98,6 +98,18 @@ def rate_interval(outcomes: ArrayLike) -> Interval:
     return _Crossed.of(values).widen(pooled, float(values.mean()), 0.0)
 
 
+def mean_interval(values: np.ndarray) -> Interval | None:
+    """For the mean of any seeds × episodes: Student's, and crossed where there are several seeds."""
+    if values.size < 2:
+        return None
+    half = (
+        -special.stdtrit(values.size - 1, ALPHA / 2) * values.std(ddof=1) / math.sqrt(values.size)
+    )
+    if len(values) > 1:
+        half = max(half, _Crossed.of(values).half_width(ALPHA))
+    return float(values.mean() - half), float(values.mean() + half)
+
+
 @dataclass(frozen=True)
 class Difference:
     difference: float

@@ -41,7 +41,7 @@ def as_mapping(value: Any) -> Any:
 
 class Axis(Plugins):
     def __init__(self, kind: str, *, optional: bool = False) -> None:
-        super().__init__(kind, f"praxis_vla.{kind}s")
+        super().__init__(kind.replace("_", " "), f"praxis_vla.{kind}s")
         self._optional = optional
 
     def parse(self, value: Any) -> Any:

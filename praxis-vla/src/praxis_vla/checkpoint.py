@@ -82,6 +82,13 @@ def restore_model(model: Model, folder: Path) -> None:
     _fill(model, set(model.stored_state()), tensors, folder)
 
 
+def adopt_backbone(model: Model, folder: Path) -> None:
+    """From a checkpoint of another cell on the same backbone."""
+    tensors = _read_tensors(folder, "cell", read_about(folder))
+    wanted = {key for key in model.stored_state() if key.startswith("backbone.")}
+    _fill(model, wanted, {k: v for k, v in tensors.items() if k.startswith("backbone.")}, folder)
+
+
 def load_model(folder: Path, **inference: Mapping[str, Any]) -> Model:
     """`inference` changes settings that act only at inference, as in `codec={"stop_after": 2}`."""
     about = read_about(folder)
@@ -92,7 +99,8 @@ def load_model(folder: Path, **inference: Mapping[str, Any]) -> Model:
         for axis, values in inference.items()
     }
     cell = parse(CellConfig, about["cell"] | changed)
-    if set(inference) - set(AXES) or cell.dump(Acts.AT_INFERENCE) != stored.dump(Acts.AT_INFERENCE):
+    free = Acts.AT_INFERENCE, Acts.ON_NO_RESULT
+    if set(inference) - set(AXES) or cell.dump(*free) != stored.dump(*free):
         raise PraxisError(f"{inference} changes how the cell is trained, so it cannot be set here.")
     with torch.random.fork_rng([]):
         model = Model(cell, Contract.from_dict(about["contract"]), about["sources"])

@@ -22,10 +22,11 @@ Smoke = Annotated[bool, Option("--smoke", help="Prove the wiring on tiny random 
 @app.command()
 def cells(as_json: evaluator.AsJson = False) -> None:
     """List the cells that the installed members make."""
-    from praxis_vla.cell import AXES, all_cells
+    from praxis_vla.cell import all_cells
 
     rows = [
-        {"name": cell.name} | {a: getattr(getattr(cell, a), "name", "none") for a in AXES}
+        {"name": cell.name}
+        | {a: getattr(getattr(cell, a), "name", "none") for a in ("objective", "codec", "backbone")}
         for cell in all_cells()
     ]
     if as_json:
@@ -217,6 +218,33 @@ def codec(
         ],
     )
     print(f"Report: {out / 'codecs.html'}")
+
+
+@app.command()
+def interpret(
+    folders: Annotated[list[Path], Argument(help="A study's folder, or runs with activations.")],
+    out: Annotated[Path | None, Option(help="By default `interpret` in the first folder.")] = None,
+    features: Annotated[int | None, Option(help="Of each autoencoder; by default 1024.")] = None,
+    active: Annotated[int | None, Option(help="The k of TopK; by default 16.")] = None,
+    epochs: Annotated[int | None, Option(help="By default 40.")] = None,
+    horizon: Annotated[int | None, Option(help="Queries to look ahead; by default 4.")] = None,
+    seeds: Annotated[int | None, Option(help="Autoencoders for a stream; by default 2.")] = None,
+    export: Annotated[Path | None, Option(help="Write a CSV file of features to label.")] = None,
+    labels: Annotated[str | None, Option(help="That file, with your labels.")] = None,
+) -> None:
+    """Find sparse features in recorded activations, and test them against controls."""
+    given = locals().copy()
+    from praxis_vla.interpret.config import InterpretConfig
+    from praxis_vla.settings import parse
+    from praxis_vla.study import feature_report
+
+    settings = {k: given[k] for k in InterpretConfig.model_fields if given[k] is not None}
+    config, out = parse(InterpretConfig, settings), out or folders[0] / "interpret"
+    shown = feature_report.interpret(feature_report.find_runs(folders), config, out, export)
+    table = shown["panels"].tables["features"]
+    terminal.print_table(table.header, [list(map(phrases.number, row)) for row in table.rows])
+    print("The evidence is associative" + (", and the labels are weak." if not labels else "."))
+    print(f"Report: {out / 'features.html'}")
 
 
 @app.command()

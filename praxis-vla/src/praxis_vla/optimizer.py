@@ -1,10 +1,14 @@
 """AdamW with a warm-up, a cosine decay and clipping: the one recipe for all that trains."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from praxis_contracts import PraxisError
+from praxis_contracts.progress import track
 
 
 class Optimizer:
@@ -55,3 +59,14 @@ class Optimizer:
             number, name = key.split(".")
             state.setdefault(int(number), {})[name] = value
         self._adam.load_state_dict({**self._adam.state_dict(), "state": state})
+
+
+def minimize(module: nn.Module, loss: Callable[[], Tensor], config: Any, what: str) -> None:
+    """Train a small model by itself, for `config.steps` at `config.learning_rate`."""
+    optimizer = Optimizer([(module.parameters(), config.learning_rate)], config.steps)
+    module.train()
+    for step in track(range(config.steps), f"Fitting {what}", config.steps):
+        loss().backward()
+        if not optimizer.update(step):
+            raise PraxisError(f"{what} diverged at step {step}. Lower its learning_rate.")
+    module.eval()

@@ -1,6 +1,7 @@
 """A trained cell behind the reset/act contract."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 
 from praxis_contracts import (
+    EXECUTED_ACTIONS,
     IMAGES,
     STATE,
     TASK,
@@ -23,7 +25,8 @@ from praxis_contracts import (
 from praxis_contracts.fingerprints import fingerprint
 from praxis_vla.checkpoint import load_model, read_about
 from praxis_vla.hardware import Hardware
-from praxis_vla.model import Inputs, Model
+from praxis_vla.heads import Memory, Seen
+from praxis_vla.model import Inputs, Model, encode_cameras
 from praxis_vla.noise import Noise
 
 
@@ -38,15 +41,20 @@ class CellPolicy:
     def __init__(self, model: Model, identity: str | None = None) -> None:
         self.model, self.identity = model.eval(), identity
         self.spec = requirements(model.contract, blind=model.cell.blind)
+        if model.cell.head is not None:
+            self.spec = replace(self.spec, execute=model.cell.head.pace(model.cell.horizon))
         self._queries: dict[str, int] = {}
+        self._memories: dict[str, Memory] = {}
         self._extras: dict[str, np.ndarray] = {}
 
     def reset(self, episode_ids: Sequence[str]) -> None:
         self._queries.update(dict.fromkeys(episode_ids, 0))
+        self._memories.update({name: {} for name in episode_ids})
 
     def end(self, episode_ids: Sequence[str]) -> None:
         for name in episode_ids:
             self._queries.pop(name, None)
+            self._memories.pop(name, None)
 
     def extras(self) -> dict[str, np.ndarray]:
         return self._extras
@@ -63,9 +71,10 @@ class CellPolicy:
             raise ContractError("act needs one episode id for each observation, after its reset.")
         device = self.model.hardware.device
         keys = [(episode_seed(name), self._queries[name]) for name in episode_ids]
-        prediction = self.model.predict(
-            self._inputs(observations, action_spec), Noise(keys, device)
-        )
+        inputs = self._inputs(observations, action_spec)
+        inputs.memories = [self._memories[name] for name in episode_ids]
+        self._advise(inputs, observations, keys)
+        prediction = self.model.predict(inputs, Noise(keys, device))
         for name in episode_ids:
             self._queries[name] += 1
         chunks = self.model.actions.invert(prediction.chunks).cpu().numpy()
@@ -75,9 +84,28 @@ class CellPolicy:
         bounded = np.where(
             np.isinf(chunks), chunks, chunks.clip(action_spec.minimum, action_spec.maximum)
         )
-        self._extras = {name: value.cpu().numpy() for name, value in prediction.extras.items()}
+        streams = {f"stream.{name}": value.float() for name, value in prediction.streams.items()}
+        self._extras = {k: v.cpu().numpy() for k, v in (prediction.extras | streams).items()}
         self._extras["clipped"] = (bounded != chunks).sum((1, 2))
+        if device.type == "cuda":
+            self._extras["peak_memory"] = np.full(
+                len(keys), torch.cuda.max_memory_allocated(device)
+            )
         return bounded
+
+    @torch.no_grad()
+    def _advise(
+        self, inputs: Inputs, observations: Sequence[Observation], keys: Sequence[Sequence[int]]
+    ) -> None:
+        if (model := self.model).advisor is None:
+            return
+        with model.hardware.autocast():
+            features = encode_cameras(model.eyes, inputs.images) if model.eyes else None
+        dim, like = model.contract.action.dim, inputs.state
+        played = (np.reshape(o.get(EXECUTED_ACTIONS, ()), (-1, dim)) for o in observations)
+        executed = [model.actions(like.new_tensor(actions)) for actions in played]
+        seen = Seen(observations, features, model.states(like), executed, keys, model.actions)
+        inputs.notes = model.advisor.advise(seen, inputs.memories)
 
     def _inputs(self, observations: Sequence[Observation], action_spec: ActionSpec) -> Inputs:
         cameras = self.spec.cameras or ()

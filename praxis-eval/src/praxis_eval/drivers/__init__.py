@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from praxis_contracts import Contract, PraxisError
 from praxis_contracts.plugins import Plugins
 from praxis_eval.checkouts import Checkout
+from praxis_eval.diagnostics.thresholds import Thresholds
 from praxis_eval.episodes import Episode
 
 DRIVERS = Plugins("benchmark", "praxis_eval.drivers")
@@ -98,6 +99,7 @@ class Driver(ABC):
     """Allowed for a reset, where that is longer than the run's timeout."""
     screens: ClassVar[bool] = False
     """Only seeds that the simulator `accepts` count as episodes."""
+    thresholds: ClassVar[Thresholds] = Thresholds()
     takes_argument: ClassVar[bool] = False
 
     def __init__(self, settings: Any, argument: str = "") -> None:

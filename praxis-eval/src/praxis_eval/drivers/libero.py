@@ -16,6 +16,7 @@ import numpy as np
 from pydantic import Field
 
 from praxis_contracts import ActionSpec, Contract, PraxisError
+from praxis_eval.diagnostics.thresholds import Thresholds
 from praxis_eval.drivers import Driver, Protocol, Settings, Simulator
 from praxis_eval.drivers.mujoco_cameras import renderer
 
@@ -54,6 +55,7 @@ class LiberoDriver(Driver):
         "mujoco==3.3.0",
     )
     reset_seconds = 120
+    thresholds = Thresholds(reach=0.12, place=0.08)
 
     def tasks(self) -> Mapping[str, str | None]:
         return {

@@ -44,7 +44,7 @@ class LiberoPlusDriver(LiberoDriver):
     requirements = (
         *("robosuite==1.4.0", "mujoco==3.3.0", "bddl==1.0.1", "numpy==1.26.4", "gym==0.25.2"),
         *("easydict", "future", "h5py", "matplotlib", "scikit-image", "termcolor", "wand"),
-        *("huggingface-hub", "pyyaml"),
+        *("gymnasium", "huggingface-hub", "pyyaml"),
     )
     checkout: ClassVar[Checkout] = Checkout(
         "libero-plus",

@@ -1,5 +1,6 @@
 """MetaWorld: 50 tasks for a Sawyer arm, each with a scripted expert."""
 
+import copy
 import json
 import warnings
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from praxis_contracts import ActionSpec, Contract, PraxisError
+from praxis_eval.diagnostics.thresholds import Thresholds
 from praxis_eval.drivers import Driver, Protocol, Settings, Simulator, Step
 from praxis_eval.drivers.metaworld_tasks import TASKS
 from praxis_eval.drivers.mujoco_cameras import Cameras, renderer
@@ -42,6 +44,7 @@ class MetaWorldDriver(Driver):
         "draft": Protocol(settings={"image_size": 128, "quality": "draft"}, comparable=False),
     }
     requirements = ("metaworld==3.1.2", "mujoco==3.3.0")
+    thresholds = Thresholds(low_motion=0.002, reversal=0.001, reach=0.12, moved=0.02)
 
     def tasks(self) -> Mapping[str, str | None]:
         return {task: group for group, tasks in TASKS.items() for task in tasks}
@@ -104,10 +107,18 @@ class MetaWorldSimulator(Simulator):
         self._env.seed(episode.seed)
         self._observation, _ = self._env.reset()
         self._expert: Any = None
+        # Its first observation may show things where they were before their final placement.
+        data, self._env.data = self._env.data, copy.copy(self._env.data)
+        mujoco.mj_forward(self._env.model, self._env.data)
+        self._placed = np.append(
+            self._env._get_curr_obs_combined_no_goal(), self._env._get_pos_goal()
+        )
+        self._env.data = data
         return self._instruction
 
     def step(self, action: np.ndarray) -> Step:
         self._observation, reward, _, _, info = self._env.step(action)
+        self._placed = self._observation
         return Step(reward, bool(info["success"]), bool(info["success"]))
 
     def state(self) -> np.ndarray:
@@ -123,11 +134,11 @@ class MetaWorldSimulator(Simulator):
         return images
 
     def objects(self) -> Mapping[str, np.ndarray]:
-        hand, target, goal = (self._observation[i : i + 3] for i in (0, 4, 36))
+        hand, target, goal = self._placed[:3], self._placed[4:7], self._placed[-3:]
         if self._task.startswith("reach"):
             target = hand
         elif self._task.startswith("stick"):  # The stick is only the tool.
-            target = self._observation[11:14]
+            target = self._placed[11:14]
         return {"hand": hand, "target": target, "goal": goal}
 
     def expert(self) -> np.ndarray:

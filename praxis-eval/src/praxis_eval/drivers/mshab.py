@@ -105,6 +105,7 @@ class MSHABDriver(Driver):
 class MSHABSimulator(Simulator):
     def __init__(self, verb: str, plans: Path, spawns: Path, settings: MSHABSettings) -> None:
         import gymnasium
+        import torch
         from mshab.envs.planner import plan_data_from_file
 
         self._verb, self._settings = verb, settings
@@ -115,6 +116,7 @@ class MSHABSimulator(Simulator):
             num_envs=1,
             obs_mode="state_dict",  # Its cameras are there, and take no picture unasked.
             sim_backend="cpu",
+            render_backend="gpu" if torch.cuda.is_available() else "cpu",
             robot_uids="fetch",
             control_mode="pd_joint_delta_pos",
             reward_mode="normalized_dense",

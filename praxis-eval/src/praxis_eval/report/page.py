@@ -20,7 +20,16 @@ def write_page(path: Path, template: str, packages: tuple[str, ...] = (), **valu
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("percent", "interval", "points", "effect", "p_value", "verdict", "setting"):
+    for name in (
+        "number",
+        "percent",
+        "interval",
+        "points",
+        "effect",
+        "p_value",
+        "verdict",
+        "setting",
+    ):
         environment.filters[name] = getattr(phrases, name)
     environment.filters["zip"] = zip
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()

@@ -8,6 +8,12 @@ def percent(rate: float | None) -> str:
     return "incomplete" if rate is None else f"{100 * rate:.1f}%"
 
 
+def number(value: str | float | None) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return "" if value is None else str(value)
+
+
 def interval(bounds: Sequence[float] | None) -> str:
     return "" if bounds is None else f"{percent(bounds[0])} to {percent(bounds[1])}"
 

@@ -13,10 +13,10 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from praxis_contracts import PraxisError
-from praxis_vla.backbones import Backbone, BackboneConfig, Prefix, States, pretrained
+from praxis_vla import pretrained
+from praxis_vla.backbones import Backbone, BackboneConfig, Prefix, States
+from praxis_vla.pretrained import TINY
 
-TINY = "tiny"
-"""As a `model`: the real class at a tiny size, with random weights and bytes for tokens."""
 MAX_INSTRUCTION_TOKENS = 512
 
 
@@ -42,7 +42,7 @@ class StockConfig(BackboneConfig):
         return {"tokens for an image": (self.image_size // self.pixels_per_token) ** 2}
 
     def source(self) -> str:
-        return TINY if self.model == TINY else pretrained.identify(self.model, self.revision)
+        return pretrained.identify(self.model, self.revision)
 
     def vision(self) -> dict[str, Any]:
         return {"name": self.name, "image_size": self.image_size}

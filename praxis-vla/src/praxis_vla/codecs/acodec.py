@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from praxis_vla.codecs import Properties
-from praxis_vla.codecs.learned import Decoder, LearnedCodec, LearnedConfig, positions
+from praxis_vla.codecs.learned import Decoder, LearnedCodec, LearnedConfig
+from praxis_vla.layers import positions
 
 
 class ACodecConfig(LearnedConfig):

@@ -11,13 +11,12 @@ from torch.nn import functional as F
 from praxis_vla.codecs import Properties
 from praxis_vla.codecs.learned import (
     Decoder,
-    Encoder,
     LearnedCodec,
     LearnedConfig,
     Levels,
     Quantizer,
-    positions,
 )
+from praxis_vla.layers import Encoder, positions
 from praxis_vla.settings import Acts, ImpossibleCell
 
 
@@ -61,7 +60,7 @@ class OAT(LearnedCodec):
         self.embed = nn.Linear(dim, config.width)
         self.times = positions(horizon, config.width)
         self.registers = nn.Parameter(torch.randn(tokens, config.width))
-        self.encoder = Encoder(config)
+        self.encoder = Encoder(config, config.encoder_layers)
         self.quantizer = Quantizer(config.width, config.levels)
         self.dropped = nn.Parameter(torch.zeros(config.width))
         self.decoder = Decoder(config, tokens, horizon, dim)

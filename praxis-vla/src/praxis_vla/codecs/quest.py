@@ -9,13 +9,12 @@ from torch.nn import functional as F
 from praxis_vla.codecs import Properties
 from praxis_vla.codecs.learned import (
     Decoder,
-    Encoder,
     LearnedCodec,
     LearnedConfig,
     Levels,
     Quantizer,
-    positions,
 )
+from praxis_vla.layers import Encoder, positions
 from praxis_vla.settings import ImpossibleCell
 
 _CONVOLUTIONS = ((5, 2), (3, 2), (3, 1))  # Kernel and stride.
@@ -43,7 +42,7 @@ class QueST(LearnedCodec):
             pad = nn.ConstantPad1d((kernel - stride, 0), 0.0)
             self.convolutions.extend([pad, nn.Conv1d(width, width, kernel, stride), nn.Mish()])
         self.times = positions(tokens, width)
-        self.encoder = Encoder(config)
+        self.encoder = Encoder(config, config.encoder_layers)
         self.quantizer = Quantizer(width, config.levels)
         self.decoder = Decoder(config, tokens, horizon, dim)
 

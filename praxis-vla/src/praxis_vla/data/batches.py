@@ -1,7 +1,7 @@
 """Which samples come when, and how they reach the model."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -47,17 +47,19 @@ def fitting_chunks(corpus: Corpus, horizon: int, *, held_out: bool = False) -> T
 
 def load_inputs(
     corpus: Corpus,
-    store: RowStore | None,
+    stores: Sequence[RowStore],
     rows: np.ndarray,
     device: torch.device,
     augment: Noise | None = None,
 ) -> Inputs:
     instructions = [corpus.instructions[task] for task in corpus.tasks[rows]]
     inputs = Inputs(instructions, torch.from_numpy(corpus.states[rows]).to(device))
-    if store is not None:
+    for store in stores:
         parts = [part.to(device) for part in store.read(np.searchsorted(corpus.pictured, rows))]
         if store.kind == "features":
             (inputs.features,) = parts
+        elif store.kind == "notes":
+            inputs.notes |= zip(store.names, parts, strict=True)
         else:
             inputs.images = [augmented(part, augment) for part in parts] if augment else parts
     return inputs

@@ -46,14 +46,17 @@ class Source(Settings):
     rate_hz: float | None = Field(None, gt=0)
     action_key: str | None = None
     state_key: str | None = None
+    video_only: bool = False
+    """Read neither actions nor states, as for learning latent actions."""
 
 
 _AsSource = BeforeValidator(lambda value: {"path": value} if isinstance(value, str) else value)
+Sources = Annotated[tuple[Annotated[Source, _AsSource], ...], OneOrMore]
 
 
 class DataConfig(Settings):
     collect: CollectConfig | None = None
-    dataset: Annotated[tuple[Annotated[Source, _AsSource], ...], OneOrMore] = ()
+    dataset: Sources = ()
     stride: int = Field(1, ge=1, le=100_000)
     """A chunk starts at every so many frames, and only those frames' images are read."""
     validation: float = Field(0.05, ge=0, le=0.5)

@@ -92,8 +92,14 @@ class LeRobotFiles:
                 f"{self.root} is LeRobot {version}; Praxis reads v2.0 to v3. Convert it."
             )
         self._episodes = {episode["episode_index"]: episode for episode in episodes}
-        self._action = self._key(self.source.action_key, ("action", "actions"), "action_key")
-        self._state = self._key(self.source.state_key, ("observation.state", "state"), "state_key")
+        self._numbers = (
+            []
+            if self.source.video_only
+            else [
+                self._key(self.source.action_key, ("action", "actions"), "action_key"),
+                self._key(self.source.state_key, ("observation.state", "state"), "state_key"),
+            ]
+        )
         keys = [key for key, about in features.items() if about["dtype"] in ("image", "video")]
         short = {key.removeprefix("observation.").removeprefix("images."): key for key in keys}
         self.cameras = short
@@ -134,7 +140,7 @@ class LeRobotFiles:
     def _read_recordings(self) -> Iterator[Recording]:
         """Episodes are found in the data itself, since published indexes have been wrong."""
         wanted, seen = self._selected(), set()
-        columns = [self._action, self._state, "task_index", "timestamp", "frame_index"]
+        columns = [*self._numbers, "task_index", "timestamp", "frame_index"]
         for path in sorted(self.root.glob("data/**/*.parquet")):
             file = pq.ParquetFile(path)
             owners = file.read(["episode_index"])["episode_index"].to_numpy()
@@ -162,7 +168,8 @@ class LeRobotFiles:
         tasks = rows["task_index"].to_numpy()
         if lacking := set(np.unique(tasks).tolist()) - set(self.instructions):
             raise self.refuse(index, f"its task {min(lacking)} has no instruction")
-        actions, states = (self._vectors(index, rows, key) for key in (self._action, self._state))
+        blank = [np.zeros((length, 1), np.float32)] * 2
+        actions, states = [self._vectors(index, rows, key) for key in self._numbers] or blank
         videos = {
             key: self._video(index, key) for key in self.cameras.values() if self._is_video(key)
         }

@@ -1,8 +1,8 @@
-"""Rows of equal shape on disk: decoded pictures, or a frozen tower's features."""
+"""Rows of equal shape on disk: decoded pictures, a frozen tower's features, or notes."""
 
 import itertools
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from praxis_contracts.progress import track
 from praxis_contracts.storage import read_json, write_json
 from praxis_vla.backbones import Backbone
 from praxis_vla.data.corpus import Corpus
+from praxis_vla.dino import Dino
 from praxis_vla.hardware import Hardware
 from praxis_vla.model import encode_cameras
 
@@ -28,6 +29,8 @@ class RowStore:
         about = read_json(folder / "rows.json", _VERSION)
         self.kind: str = about["kind"]
         self._parts = [(getattr(torch, dtype), shape) for dtype, shape in about["parts"]]
+        self.shapes = [tuple(shape) for _, shape in self._parts]
+        self.names: list[str] = about["names"]
 
     def read(self, rows: np.ndarray) -> list[Tensor]:
         parts = []
@@ -35,7 +38,7 @@ class RowStore:
             part = torch.empty(len(rows), *shape, dtype=dtype)
             with (path := self._folder / f"{number}.rows").open("rb", buffering=0) as file:
                 for row, target in zip(
-                    rows, part.flatten(1).view(torch.uint8).numpy(), strict=True
+                    rows, part.view(len(rows), -1).view(torch.uint8).numpy(), strict=True
                 ):
                     file.seek(int(row) * target.nbytes)
                     if file.readinto(target) != target.nbytes:
@@ -44,7 +47,13 @@ class RowStore:
         return parts
 
 
-def _write(folder: Path, kind: str, batches: Iterable[Sequence[Tensor]], total: int) -> None:
+def _write(
+    folder: Path,
+    kind: str,
+    batches: Iterable[Sequence[Tensor]],
+    total: int,
+    names: Sequence[str] = (),
+) -> None:
     for count, parts in enumerate(batches):
         if not count:
             needed = total * sum(part[0].nbytes for part in parts)
@@ -57,7 +66,13 @@ def _write(folder: Path, kind: str, batches: Iterable[Sequence[Tensor]], total: 
             with (folder / f"{number}.rows").open("ab") as file:
                 file.write(part.cpu().contiguous().view(torch.uint8).numpy().data)
     layout = [(str(part.dtype).removeprefix("torch."), part.shape[1:]) for part in parts]
-    write_json(folder / "rows.json", _VERSION, {"kind": kind, "parts": layout})
+    write_json(folder / "rows.json", _VERSION, {"kind": kind, "parts": layout, "names": names})
+
+
+def store_notes(folder: Path, batches: Iterator[Mapping[str, Tensor]], total: int) -> None:
+    first = next(batches)
+    parts = ([batch[name] for name in first] for batch in itertools.chain([first], batches))
+    _write(folder, "notes", parts, total, list(first))
 
 
 def _pictures(corpus: Corpus, size: int, label: str) -> Iterator[list[Tensor]]:
@@ -70,7 +85,9 @@ def store_pictures(corpus: Corpus, folder: Path) -> None:
 
 
 @torch.no_grad()
-def store_features(corpus: Corpus, backbone: Backbone, hardware: Hardware, folder: Path) -> None:
+def store_features(
+    corpus: Corpus, backbone: Backbone | Dino, hardware: Hardware, folder: Path
+) -> None:
     hardware.place(backbone.requires_grad_(False).eval())
     # A CPU is fastest while the activations fit its cache.
     pixels = 2**19 if hardware.device.type == "cpu" else 2**24

@@ -50,8 +50,8 @@ class BAR(Objective):
     ) -> Prediction:
         assert codec is not None
         sampling = self.config.temperature, self.config.top_k
-        tokens, changed = self.tokens.generate(backbone, prefix, codec, noise, *sampling)
+        tokens, changed, streams = self.tokens.generate(backbone, prefix, codec, noise, *sampling)
         with torch.autocast(tokens.device.type, enabled=False):
             chunks = codec.decode(tokens)
         masked = {} if codec.properties.total else {"masked_tokens": changed}
-        return Prediction(chunks, {"tokens": (tokens >= 0).sum(1), **masked})
+        return Prediction(chunks, {"tokens": (tokens >= 0).sum(1), **masked}, streams)

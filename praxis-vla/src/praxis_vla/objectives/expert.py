@@ -2,10 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from praxis_contracts import PraxisError
+from praxis_vla.objectives import Steering
 
 Context = list[tuple[Tensor, Tensor] | None]
 """For each layer that reads the backbone, its keys and values (B, heads, P, size)."""
@@ -30,16 +34,23 @@ class _Layer(nn.Module):
     def heads(self, packed: Tensor, parts: int) -> tuple[Tensor, ...]:
         return packed.unflatten(-1, (parts, -1, self.size)).permute(2, 0, 3, 1, 4).unbind()
 
-    def forward(self, x: Tensor, context: tuple[Tensor, Tensor] | None, mask: Tensor) -> Tensor:
+    def forward(
+        self, x: Tensor, context: tuple[Tensor, Tensor] | None, mask: Tensor, own: int, gate: Any
+    ) -> Tensor:
+        """Tokens after the first `own` are added ones. They are read under a softmax of their
+        own, so that a gate of zero leaves the chunk as it would be without them."""
         projected = self.project(self.norms[0](x))
         if context is None:
             queries, keys, values = self.heads(projected, 3)
-            read = F.scaled_dot_product_attention(queries, keys, values)
+            read = F.scaled_dot_product_attention(queries, keys[:, :, :own], values[:, :, :own])
+            if own < x.shape[1]:
+                added = keys[:, :, own:], values[:, :, own:]
+                read = read + gate * F.scaled_dot_product_attention(queries, *added)
         else:
             read = F.scaled_dot_product_attention(self.heads(projected, 1)[0], *context, mask)
         x = x + self.output(read.transpose(1, 2).flatten(2))
-        gate, value = self.up(self.norms[1](x)).chunk(2, dim=-1)
-        return x + self.down(F.silu(gate) * value)
+        switch, value = self.up(self.norms[1](x)).chunk(2, dim=-1)
+        return x + self.down(F.silu(switch) * value)
 
 
 class Expert(nn.Module):
@@ -57,15 +68,21 @@ class Expert(nn.Module):
         )
         self.norm = nn.RMSNorm(width, eps=1e-6)
 
-    def context(self, states: Sequence[Tensor]) -> Context:
+    def context(self, states: Sequence[Tensor], steering: Steering) -> Context:
         """Computed once for a query, whatever the number of denoising steps."""
+        layers: Any = self.layers
         return [
-            None if read is None else layer.heads(layer.context(states[read]), 2)  # type: ignore[operator]
-            for layer, read in zip(self.layers, self.reads, strict=True)
+            None if read is None else layer.heads(layer.context(steering.context(states[read])), 2)
+            for layer, read in zip(layers, self.reads, strict=True)
         ]
 
-    def forward(self, x: Tensor, context: Context, valid: Tensor) -> Tensor:
-        mask = torch.where(valid, 0.0, -torch.inf)[:, None, None]
-        for layer, own in zip(self.layers, context, strict=True):
-            x = layer(x, own, mask)
-        return self.norm(x)
+    def forward(self, x: Tensor, context: Context, valid: Tensor, steering: Steering) -> Tensor:
+        mask, own = torch.where(valid, 0.0, -torch.inf)[:, None, None], x.shape[1]
+        if steering.tokens is not None:
+            if None not in self.reads:
+                raise PraxisError("an expert of one layer reads no added token. Give it two.")
+            x = torch.cat([x, steering.tokens], dim=1)
+        for number, layer in enumerate(self.layers):
+            gate = None if steering.gates is None else steering.gates[number]
+            x = layer(x, context[number], mask, own, gate)
+        return self.norm(x[:, :own])

@@ -7,7 +7,7 @@ from torch import Tensor
 from praxis_vla.backbones import Backbone, BackboneConfig, Prefix
 from praxis_vla.codecs import Codec, Properties
 from praxis_vla.noise import Noise
-from praxis_vla.objectives import Objective, Prediction, Targets
+from praxis_vla.objectives import Objective, Prediction, Steer, Targets, unsteered
 from praxis_vla.objectives.flow_lane import FlowConfig, FlowLane
 
 
@@ -26,15 +26,24 @@ class FM(Objective):
     ) -> None:
         super().__init__(config, backbone, codec, horizon, dim)
         self.flow = FlowLane(config, backbone, horizon, dim)
+        self.geometry = self.flow.geometry
 
     def losses(
-        self, backbone: Backbone, prefix: Prefix, targets: Targets, noise: Noise
+        self,
+        backbone: Backbone,
+        prefix: Prefix,
+        targets: Targets,
+        noise: Noise,
+        steer: Steer = unsteered,
     ) -> dict[str, Tensor]:
-        states = backbone(prefix)
-        return {"loss": self.flow.loss(states.layers, states.valid, targets.chunks, noise)}
+        return self.flow.losses(backbone(prefix), targets.chunks, noise, steer)
 
     def predict(
-        self, backbone: Backbone, prefix: Prefix, codec: Codec | None, noise: Noise
+        self,
+        backbone: Backbone,
+        prefix: Prefix,
+        codec: Codec | None,
+        noise: Noise,
+        steer: Steer = unsteered,
     ) -> Prediction:
-        states = backbone(prefix)
-        return Prediction(self.flow.sample(states.layers, states.valid, noise))
+        return self.flow.sample(backbone(prefix), noise, steer)

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 from pydantic import Field
 from torch import Tensor
 
-from praxis_vla.backbones import Backbone, BackboneConfig, Prefix
+from praxis_vla.backbones import Backbone, BackboneConfig, Prefix, States
 from praxis_vla.codecs import Properties
 from praxis_vla.noise import Noise
-from praxis_vla.objectives import Targets
+from praxis_vla.objectives import Steer, Targets, unsteered
 from praxis_vla.objectives.fm import FM, FMConfig
 from praxis_vla.objectives.token_lane import TokenConfig, TokenLane
 from praxis_vla.settings import ImpossibleCell
@@ -46,13 +46,19 @@ class KI(FM):
         self.tokens = TokenLane(config.blocks(codec), codec.vocabulary, backbone)
 
     def losses(
-        self, backbone: Backbone, prefix: Prefix, targets: Targets, noise: Noise
+        self,
+        backbone: Backbone,
+        prefix: Prefix,
+        targets: Targets,
+        noise: Noise,
+        steer: Steer = unsteered,
     ) -> dict[str, Tensor]:
         assert targets.tokens is not None
         tokens, states = self.tokens.loss(backbone, prefix, targets.tokens)
-        insulated = [layer.detach() for layer in states.layers]  # The prefix alone.
-        flow = self.flow.loss(insulated, states.valid, targets.chunks, noise)
+        insulated = [layer.detach() for layer in states.layers]
+        prefix_only = States(insulated, states.valid, states.suffix[:, :0].detach())
+        flow = self.flow.losses(prefix_only, targets.chunks, noise, steer)
         loss = self.config.token_weight * tokens
         if targets.progress > self.config.warm_start:
-            loss = loss + self.config.flow_weight * flow
-        return {"loss": loss, "token_loss": tokens, "flow_loss": flow}
+            loss = loss + self.config.flow_weight * flow["loss"]
+        return flow | {"loss": loss, "token_loss": tokens}

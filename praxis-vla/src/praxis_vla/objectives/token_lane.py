@@ -105,8 +105,8 @@ class TokenLane(nn.Module):
         noise: Noise,
         temperature: float = 0.0,
         top_k: int | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        """Tokens (B, n), and how many of each row's the codec's mask changed."""
+    ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+        """Tokens (B, n), how many of each row's the codec's mask changed, and the streams."""
         wanted = codec.properties.stop_after or len(self.slots)
         tokens = prefix.positions.new_full((len(prefix.valid), len(self.slots)), PAD)
         changed, start, memory = torch.zeros_like(tokens[:, 0]), 0, None
@@ -117,7 +117,7 @@ class TokenLane(nn.Module):
             slots = slice(start, start := start + size)
             if memory is None:
                 states = backbone(prefix, self._inputs(tokens, slots), self.stages[slots], True)
-                hidden, memory = states.suffix, states.memory
+                hidden, memory, last = states.suffix, states.memory, states.suffix[:, -1]
             else:
                 hidden = backbone.extend(memory, self._inputs(tokens, slots))
             logits = self.head(hidden).float()
@@ -132,7 +132,9 @@ class TokenLane(nn.Module):
                 masked = _choose(logits.masked_fill(~allowed[:, None], -torch.inf), gumbel, top_k)
                 tokens[:, slots] = torch.where(going, masked, PAD)
                 changed += (going & (masked != free)).sum(1)
-        return tokens[:, : min(start, wanted)], changed
+            last = hidden[:, -1] if allowed is None else torch.where(going, hidden[:, -1], last)
+        streams = {"current": states.layers[-1][:, -1], "action": last}
+        return tokens[:, : min(start, wanted)], changed, streams
 
 
 def _choose(logits: Tensor, gumbel: Tensor | float, top_k: int | None) -> Tensor:

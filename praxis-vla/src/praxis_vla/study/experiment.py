@@ -47,8 +47,26 @@ class Experiment(Settings):
                 f"eval.execute is {execute}, and a chunk has only cell.horizon = "
                 f"{self.cell.horizon} steps."
             )
+        if self.cell.head and (pace := self.cell.head.pace(self.cell.horizon)):
+            if any(pace != (entry.execute or self.cell.horizon) for entry in self.eval):
+                raise ImpossibleCell(
+                    f"the head keeps a history at every {pace} steps. Give each `eval` that `execute`."
+                )
+            if pace % self.data.stride:
+                raise ImpossibleCell(
+                    f"the head sees every {pace}th step, and data.stride = {self.data.stride} "
+                    "skips some of those. Use a stride that divides it."
+                )
         cache = "on" if self.caches_features else "off: pictures are augmented or the tower trains"
         return facts | {"feature cache": cache}
+
+    @property
+    def videos(self) -> DataConfig:
+        """What latent actions are learned from."""
+        if not (self.cell.latent_actions and self.cell.latent_actions.videos):
+            return self.data
+        sources = [each.replace(video_only=True) for each in self.cell.latent_actions.videos]
+        return self.data.replace(collect=None, dataset=sources, tail="repeat")
 
     @property
     def caches_features(self) -> bool:
@@ -99,6 +117,14 @@ def resolve(experiment: Experiment, beside: Path) -> Experiment:
         if path and (found := _local(path, beside, ("cell", axis, key))) != path:
             given = {name: getattr(member, name) for name in member.model_fields_set}
             cell = cell.replace(**{axis: given | {key: found}})
+    if any(source.video_only for source in sources):
+        raise Misplaced(("data", "dataset"), "a cell needs actions, so `video_only` cannot be set.")
+    if cell.head is not None:
+        cell = cell.replace(head=cell.head.paced(experiment.eval[0].execute or cell.horizon))
+    if (latent := cell.latent_actions) and latent.videos:
+        place = "cell", "latent_actions", "videos"
+        videos = [each.replace(path=_local(each.path, beside, place)) for each in latent.videos]
+        cell = cell.replace(latent_actions=latent.model_copy(update={"videos": tuple(videos)}))
     entries = [_resolve_benchmark(entry, ("eval", i)) for i, entry in enumerate(experiment.eval)]
     benchmarks = [entry.benchmark for entry in entries]
     for number, entry in enumerate(entries):

@@ -26,13 +26,15 @@ def check_data(plan: Plan) -> tuple[list[str], list[str]]:
     notes: list[str] = []
     unchecked: list[str] = []
     corpora: dict[str, Corpus] = {}
+    experiments = [point.experiment for point in plan.points]
     for experiment in {
-        repr((p.experiment.data, p.experiment.eval)): p.experiment for p in plan.points
+        repr((e.data, e.eval, e.cell.head, e.cell.latent_actions)): e for e in experiments
     }.values():
         data = experiment.data
         if data.collect is not None:
             driver = benchmark_of(data.collect).driver
             known = _instructions(data.collect)
+            _check_additions(driver.contract(data.collect.tasks[0]), experiment)
             for entry in experiment.eval:
                 notes += _check(driver.contract(data.collect.tasks[0]), entry)
                 if all(known.values()):
@@ -48,11 +50,24 @@ def check_data(plan: Plan) -> tuple[list[str], list[str]]:
 
 def check_corpus(corpus: Corpus, experiment: Experiment) -> list[str]:
     notes = []
+    _check_additions(corpus.contract, experiment)
     trained = {corpus.instructions[task] for task in np.unique(corpus.tasks[corpus.training_rows])}
     for entry in experiment.eval:
         notes += _check(corpus.contract, entry) + _unseen(trained, entry, _instructions(entry))
         _check_actions(corpus, entry, clip=experiment.data.clip)
     return notes
+
+
+def _check_additions(data: Contract, experiment: Experiment) -> None:
+    cell, videos = experiment.cell, experiment.videos
+    if not data.cameras and (cell.head or cell.latent_actions):
+        raise PraxisError("heads and latent actions learn from pictures, and the data has none.")
+    if cell.head is not None:
+        cell.head.check_contract(data)
+    if cell.latent_actions is not None and videos is experiment.data:
+        cell.latent_actions.cameras(data)
+    elif cell.latent_actions is not None and not on_hub(videos):
+        cell.latent_actions.cameras(Corpus(videos, videos.dataset).contract)
 
 
 def _check_actions(corpus: Corpus, entry: EvalEntry, *, clip: bool) -> None:

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,7 @@ from praxis_eval.records import differences
 from praxis_eval.report.phrases import setting
 from praxis_vla.axis import as_mapping
 from praxis_vla.cell import AXES
+from praxis_vla.interpret.config import InterpretConfig
 from praxis_vla.settings import Acts, ImpossibleCell, OneOrMore, Settings, field_name, first_problem
 from praxis_vla.study.experiment import Experiment, Misplaced, folder_name, resolve
 from praxis_vla.study.source import Place, StudyFile
@@ -34,6 +36,7 @@ class _Document(Settings):
     eval: Any
     vary: _Values | None = None
     sweeps: dict[str, Any] | None = None
+    interpret: Any = False
     seeds: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**31)], ...], OneOrMore] = Field(
         (0,), min_length=1, max_length=100
     )
@@ -60,6 +63,7 @@ class Plan:
     name: str
     question: str | None
     seeds: tuple[int, ...]
+    interpret: InterpretConfig | None
     points: list[Point] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     skipped: list[dict[str, str]] = field(default_factory=list)
@@ -105,8 +109,14 @@ class _Planner:
             self._base.facts()
         except ImpossibleCell as error:
             raise file.error(["cell"], f"this cell is impossible: {error}") from None
-        self.plan = Plan(document.name or file.path.stem, document.question, document.seeds)
+        self.plan = Plan(
+            document.name or file.path.stem,
+            document.question,
+            document.seeds,
+            self._interpret(document.interpret),
+        )
         self._known: dict[str, Point] = {}
+        self._listed: dict[tuple[str | None, str], set[str]] = defaultdict(set)
         if document.vary:
             self._grid("vary", self._axes(document.vary, ("vary",)), with_base=False)
         else:
@@ -119,6 +129,19 @@ class _Planner:
             else:
                 raise file.error(["sweeps", name], "a sweep varies one path. Make it several.")
 
+    def _interpret(self, given: Any) -> InterpretConfig | None:
+        if given in (False, None):
+            return None
+        try:
+            config = InterpretConfig.model_validate({} if given is True else given)
+        except ValidationError as error:
+            path, problem = first_problem(error)
+            raise self._file.error(("interpret", *path), problem) from None
+        labels = config.labels and self._file.path.parent / Path(config.labels).expanduser()
+        if labels and not Path(labels).is_file():
+            raise self._file.error(("interpret", "labels"), f"there is no file {labels}.")
+        return config.replace(labels=labels and str(labels))
+
     def _axes(self, values: Mapping[str, Any], place: Place) -> list[list[_Choice]]:
         axes = []
         for dotted, listed in values.items():
@@ -129,7 +152,9 @@ class _Planner:
                 )
             items = listed if isinstance(listed, list) else [listed]
             axes.append([_Choice(path, item, (*here, i)) for i, item in enumerate(items)])
-            self.plan.varied.setdefault(".".join(path), []).extend(c.label for c in axes[-1])
+            for choice in filter(lambda choice: choice.axis, axes[-1]):
+                self._listed[choice.axis, self._member_name(choice)].add(choice.label)
+            self.plan.varied.setdefault(".".join(path), []).extend(map(self._label, axes[-1]))
         if not 0 < math.prod(map(len, axes)) <= MAX_POINTS - len(self.plan.points):
             raise self._file.error(place, f"a study has from 1 to {MAX_POINTS} points.")
         return axes
@@ -150,17 +175,31 @@ class _Planner:
             order = sorted(range(len(axis)), key=lambda i: not self._is_base(axis[i]))
             for at, point in points.items():
                 line = [
-                    (points[(*at[:number], i, *at[number + 1 :])], axis[i].label) for i in order
+                    (points[(*at[:number], i, *at[number + 1 :])], self._label(axis[i]))
+                    for i in order
                 ]
                 if with_base:
                     line.insert(0, (self._point(()), self._base_label(axis[0])))
                 other, label = next((pair for pair in line if pair[0]), (None, ""))
                 if point and other and point is not other and (other, point) not in pairs:
                     pairs.add((other, point))
-                    labels = label, axis[at[number]].label
+                    labels = label, self._label(axis[at[number]])
                     self.plan.comparisons.append(Comparison(sweep, other, point, path, labels))
         if not pairs and len(points) > 1 and all(points.values()):
             raise self._file.error(axes[0][0].place[:-1], "these values change no result.")
+
+    def _member_name(self, choice: _Choice) -> str:
+        return getattr(self._member(choice), "name", "none")
+
+    def _known_by_name(self, choice: _Choice) -> bool:
+        """It is a member, and the only one of its name in the study."""
+        if choice.axis is None:
+            return False
+        name, base = self._member_name(choice), getattr(self._base.cell, choice.axis)
+        return len(self._listed[choice.axis, name]) == 1 and name != getattr(base, "name", None)
+
+    def _label(self, choice: _Choice) -> str:
+        return self._member_name(choice) if self._known_by_name(choice) else choice.label
 
     def _is_base(self, choice: _Choice) -> bool:
         try:
@@ -233,7 +272,7 @@ class _Planner:
     def _name(self, experiment: Experiment, choices: Sequence[_Choice]) -> str:
         """The members' names, then each declared setting that is not the base's."""
         members = [
-            _Choice(c.path, as_mapping(c.value or "none")["name"], c.place)
+            c if self._known_by_name(c) else _Choice(c.path, self._member_name(c), c.place)
             for c in choices
             if c.axis
         ]

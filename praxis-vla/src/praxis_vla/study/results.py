@@ -11,16 +11,20 @@ import numpy as np
 from praxis_contracts.storage import read_json
 from praxis_eval import stats
 from praxis_eval.comparison import judge, outcomes
+from praxis_eval.diagnostics.behavior import behaviors, paired
 from praxis_eval.records import Run
 from praxis_vla.checkpoint import FORMAT_VERSION
 from praxis_vla.train.resume import LOG
+
+_COUNTED = ("clipped", "tokens", "masked_tokens")
 
 
 @dataclass
 class CellRecords:
     """What exists of one cell: for each seed, in order, until the first failure."""
 
-    trainings: list[Path] = field(default_factory=list)
+    trainings: list[tuple[Path, dict[str, float]]] = field(default_factory=list)
+    """Each with the quality of the stages before it."""
     runs: dict[str, list[Run]] = field(default_factory=lambda: defaultdict(list))
     error: str | None = None
 
@@ -36,11 +40,20 @@ def summarize(
         for entry in evals
         if len(runs := own.runs[entry]) == len(seeds)
     }
+    behavior = {
+        (name, entry): found
+        for entry in evals
+        if (groups := {name: runs for (name, own), runs in whole.items() if own == entry})
+        for name, found in behaviors(groups).items()
+    }
     cells = []
     for cell in explained["cells"]:
         own = records[cell["name"]]
         scores = {entry: _score(whole.get((cell["name"], entry))) for entry in evals}
-        logs = [read_json(folder / LOG, FORMAT_VERSION) for folder in own.trainings]
+        for entry, score in scores.items():
+            found = behavior.get((cell["name"], entry))
+            score["behavior"] = found and found.summary()
+        logs = [read_json(f / LOG, FORMAT_VERSION) | {"quality": q} for f, q in own.trainings]
         training = [{"seed": seed, **log} for seed, log in zip(seeds, logs, strict=False)]
         cells.append(
             {**cell, **scores[evals[0]], "error": own.error, "evals": scores, "training": training}
@@ -56,7 +69,9 @@ def summarize(
         not_compared += [pair for pair in family if pair not in ready]
         solved = [outcomes(whole[p["a"], entry] + whole[p["b"], entry]) for p in ready]
         verdicts = judge([both.reshape(2, len(seeds), -1) for both in solved], len(family))
-        comparisons += [pair | verdict for pair, verdict in zip(ready, verdicts, strict=True)]
+        for pair, verdict in zip(ready, verdicts, strict=True):
+            metrics = paired(behavior[pair["a"], entry], behavior[pair["b"], entry])
+            comparisons.append(pair | verdict | {"metrics": metrics})
     return explained | {
         "complete": len(whole) == len(records) * len(evals),
         "evals": list(evals),
@@ -72,17 +87,15 @@ def _score(runs: Sequence[Run] | None) -> dict[str, Any]:
     solved, scored = outcomes(runs), runs[0].scored()
     tasks = np.array([record["task"] for record in scored])
     totals: dict[str, int] = defaultdict(int)
-    latencies = []
-    for trace in (run.trace(record["id"]) for run in runs for record in run.scored()):
-        latencies.append(trace["latencies"])
+    streams = ["chunks", *(f"extras.{name}" for name in _COUNTED)]
+    for trace in (run.trace(record["id"], streams) for run in runs for record in run.scored()):
         totals["values"] += trace["chunks"].size
-        for name in ("clipped", "tokens", "masked_tokens"):
+        for name in _COUNTED:
             totals[name] += int(np.sum(trace.get(f"extras.{name}", 0)))
     return {
         **_rate(solved),
         "per_seed": solved.mean(axis=1).tolist(),
         "per_task": {task: _rate(solved[:, tasks == task]) for task in runs[0].tasks},
-        "latency_ms": 1000 * float(np.median(np.concatenate(latencies))),
         "clipped_share": totals["clipped"] / totals["values"],
         "masked_share": totals["masked_tokens"] / totals["tokens"] if totals["tokens"] else None,
         "protocol": runs[0].info["protocol"],

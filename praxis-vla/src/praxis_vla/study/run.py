@@ -13,6 +13,7 @@ from praxis_eval.records import exclusive
 from praxis_vla.study.cache import Cache
 from praxis_vla.study.experiment import Experiment, simulator_facts
 from praxis_vla.study.explain import explain
+from praxis_vla.study.feature_report import interpret
 from praxis_vla.study.fit import check_corpus, check_data, on_hub
 from praxis_vla.study.plan import Plan, read_plan
 from praxis_vla.study.report import write_study_report
@@ -67,7 +68,15 @@ def run_study(
                 for s in stages.cache.stages.values()
             ]
             write_json(out / "results.json", FORMAT_VERSION, results)
-            write_study_report(results, records, stages.cache, out / "report.html")
+            runs = {
+                name: own.runs[evals[0]][0] for name, own in records.items() if own.runs[evals[0]]
+            }
+            features = None
+            try:
+                if plan.interpret is not None and runs:
+                    features = interpret(runs, plan.interpret, out / "interpret")
+            finally:  # A bad file of labels must not cost the report.
+                write_study_report(results, runs, features, stages.cache, out)
     return results
 
 
@@ -81,7 +90,9 @@ def _run_cell(
 ) -> None:
     try:
         checkpoint = stages.checkpoint(experiment, seed)
-        records.trainings.append(stages.trained(experiment, seed))
+        records.trainings.append(
+            (stages.trained(experiment, seed), stages.quality(experiment, seed))
+        )
         for stale in view.glob("*"):  # Links to an earlier version of the cell.
             if stale.is_symlink():
                 stale.unlink()

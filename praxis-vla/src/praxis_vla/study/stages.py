@@ -5,6 +5,7 @@ A stale hit would be a wrong result, so inputs are content and not paths, and in
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,21 @@ from torch import nn
 
 from praxis_contracts import PraxisError
 from praxis_contracts.fingerprints import code_fingerprint
+from praxis_contracts.storage import read_json
 from praxis_eval.config import EvalConfig
 from praxis_eval.evaluation import evaluate
 from praxis_eval.records import Run
 from praxis_vla.backbones import BACKBONES
 from praxis_vla.cell import AXES, CellConfig
-from praxis_vla.checkpoint import link_model, load_codec, read_about, save_codec, write_tensors
+from praxis_vla.checkpoint import (
+    FORMAT_VERSION,
+    adopt_backbone,
+    link_model,
+    load_codec,
+    read_about,
+    save_codec,
+    write_tensors,
+)
 from praxis_vla.codecs import CODECS, CodecConfig
 from praxis_vla.collect import collect
 from praxis_vla.data.batches import fitting_chunks
@@ -28,12 +38,15 @@ from praxis_vla.data.config import BenchmarkConfig, DataConfig, Source
 from praxis_vla.data.corpus import Corpus
 from praxis_vla.data.store import RowStore, store_features, store_pictures
 from praxis_vla.hardware import Hardware
+from praxis_vla.latent_actions import PretrainConfig
+from praxis_vla.latent_actions.pretraining import Pretraining, pretraining_cell
 from praxis_vla.model import Model
 from praxis_vla.normalization import Normalizer
 from praxis_vla.policy import load_policy
 from praxis_vla.settings import Acts
 from praxis_vla.study.cache import Cache
 from praxis_vla.study.experiment import EvalEntry, Experiment, benchmark_of, simulator_facts
+from praxis_vla.study.preparations import QUALITY, WEIGHTS, Preparations
 from praxis_vla.train.loop import Trainer
 
 _TRAINING = (Acts.AT_INFERENCE, Acts.ON_NO_RESULT)
@@ -46,6 +59,11 @@ _OWN_CODE = (
 
 def _members(cell: CellConfig) -> list[type]:
     return [axis.load(member.name) for key, axis in AXES.items() if (member := getattr(cell, key))]
+
+
+def _samples(corpus: Corpus) -> list[Any]:
+    shares = [(files.source.weight, len(files.recordings)) for files in corpus.files]
+    return [corpus.config.stride, corpus.config.tail, shares]
 
 
 class Stages:
@@ -64,7 +82,7 @@ class Stages:
         for code in (*_OWN_CODE, *_members(experiment.cell), *drivers):
             self._code(code)
 
-    def _get(
+    def get(
         self,
         kind: str,
         inputs: dict[str, Any],
@@ -84,7 +102,10 @@ class Stages:
             "simulator": [facts["versions"], facts["renderer"], facts["instructions"]],
         }
 
-    def _source(self, member: Any) -> str:
+    def machine(self, hardware: Hardware) -> list[Any]:
+        return [str(hardware), self._libraries]
+
+    def source(self, member: Any) -> str:
         """Resolved once, so that all cells get one commit even if the Hub moves meanwhile."""
         if (key := repr(member)) not in self._sources:
             self._sources[key] = member.source()
@@ -94,7 +115,7 @@ class Stages:
         if (key := repr(data)) not in self._corpora:
             sources = list(data.dataset)
             if (config := data.collect) is not None:
-                folder = self._get(
+                folder = self.get(
                     "data",
                     self._simulator(config),
                     [collect],
@@ -114,7 +135,7 @@ class Stages:
             write_tensors(folder / "scaling.safetensors", nn.ModuleDict(fitted).state_dict())
 
         inputs = {"data": corpus.table_content, "method": data.normalization}
-        folder = self._get("normalization", inputs, [Normalizer, Corpus], build)
+        folder = self.get("normalization", inputs, [Normalizer, Corpus], build)
         scaling = nn.ModuleDict({name: Normalizer(v.shape[1]) for name, v in values.items()})
         scaling.load_state_dict(load_file(folder / "scaling.safetensors"))
         return folder.name, scaling
@@ -132,39 +153,42 @@ class Stages:
 
         inputs = {
             "normalization": name,
-            "codec": [settings, self._source(config)],
+            "codec": [settings, self.source(config)],
             "chunks": [horizon, data.tail],
             "seed": seed if kind.seeded else None,
             "machine": [device.type, self._libraries],
         }
-        return self._get("codec", inputs, [kind, fitting_chunks], build)
+        return self.get("codec", inputs, [kind, fitting_chunks], build)
 
-    def images(self, experiment: Experiment) -> Path | None:
-        corpus, config = self.corpus(experiment.data), experiment.cell.backbone
+    def images(self, experiment: Experiment, data: DataConfig) -> Path | None:
+        corpus, config = self.corpus(data), experiment.cell.backbone
         if experiment.cell.blind or not corpus.contract.cameras:
             return None
         inputs: dict[str, Any] = {"pictures": corpus.picture_content}
         if not experiment.caches_features:
-            return self._get(
+            return self.get(
                 "pictures", inputs, [store_pictures], lambda f: store_pictures(corpus, f)
             )
-        kind, source = BACKBONES.load(config.name), self._source(config)
+        kind, source = BACKBONES.load(config.name), self.source(config)
         hardware = Hardware.find(experiment.train.precision)
-        inputs |= {"tower": [config.vision(), source], "machine": [str(hardware), self._libraries]}
+        inputs |= {"tower": [config.vision(), source], "machine": self.machine(hardware)}
 
         def build(folder: Path) -> None:
             store_features(
                 corpus, kind(config, corpus.contract.state_dim, source), hardware, folder
             )
 
-        return self._get("features", inputs, [kind, store_features], build)
+        return self.get("features", inputs, [kind, store_features], build)
 
     def trained(self, experiment: Experiment, seed: int) -> Path:
         data, cell, config = experiment.data, experiment.cell.as_trained(), experiment.train
-        corpus, images = self.corpus(data), self.images(experiment)
+        corpus, images = self.corpus(data), self.images(experiment, data)
         codec = self.codec(data, cell.codec, cell.horizon, seed) if cell.codec else None
         name, scaling = self.scaling(data)
-        sources = {"backbone": self._source(cell.backbone)}
+        sources = {role: self.source(part) for role, part in cell.sourced().items()}
+        before = Preparations(self, experiment, seed)
+        advice, start = before.advice(), self._pretrained(experiment, seed)
+        labels = before.labels(data) if cell.supervised_by_video else None
 
         def build(folder: Path) -> None:
             torch.manual_seed(seed)
@@ -172,25 +196,61 @@ class Stages:
             model.load_state_dict(scaling.state_dict(), strict=False)
             if codec is not None:
                 model.codec = load_codec(codec)[0]
-            store = RowStore(images) if images else None
-            Trainer(model, config, corpus, store, seed, folder).run(smoke=self._smoke)
+            if advice is not None and model.advisor is not None:
+                model.advisor.load_state_dict(load_file(advice / WEIGHTS))
+            if start is not None:
+                adopt_backbone(model, start)
+            stores = [RowStore(each) for each in (images, advice, labels) if each]
+            Trainer(model, config, corpus, stores, seed, folder, bool(start)).run(smoke=self._smoke)
 
         inputs = {
             "normalization": name,
             "images": images and images.name,
-            "codec": codec and codec.name,
-            "samples": [
-                data.stride,
-                data.tail,
-                [(s.source.weight, len(s.recordings)) for s in corpus.files],
-            ],
+            "before": [each and each.name for each in (codec, advice, labels, start)],
+            "samples": _samples(corpus),
             "contract": corpus.contract.to_dict(),
             "cell": [cell.dump(*_TRAINING), sources],
             "train": config.dump(*_TRAINING),
             "seed": seed,
-            "machine": [str(Hardware.find(config.precision)), self._libraries],
+            "machine": self.machine(Hardware.find(config.precision)),
         }
-        return self._get("train", inputs, [Trainer, *_members(cell)], build, resumes=True)
+        return self.get("train", inputs, [Trainer, *_members(cell)], build, resumes=True)
+
+    def _pretrained(self, experiment: Experiment, seed: int) -> Path | None:
+        cell, videos = experiment.cell.as_trained(), experiment.videos
+        if not isinstance(latent := cell.latent_actions, PretrainConfig):
+            return None
+        corpus, images = self.corpus(videos), self.images(experiment, videos)
+        labels = Preparations(self, experiment, seed).labels(videos)
+        config = experiment.train.replace(steps=latent.pretrain_steps or experiment.train.steps)
+        sources = {"backbone": self.source(cell.backbone)}
+        contract = replace(
+            corpus.contract, state_dim=self.corpus(experiment.data).contract.state_dim
+        )
+
+        def build(folder: Path) -> None:
+            torch.manual_seed(seed)
+            stores = [RowStore(each) for each in (images, labels) if each]
+            Trainer(
+                Pretraining(cell, contract, sources), config, corpus, stores, seed, folder
+            ).run()
+
+        inputs = {
+            "before": [each and each.name for each in (images, labels)],
+            "samples": [*_samples(corpus), contract.state_dim],
+            "cell": [pretraining_cell(cell).dump(*_TRAINING), sources],
+            "train": config.dump(*_TRAINING),
+            "seed": seed,
+            "machine": self.machine(Hardware.find(config.precision)),
+        }
+        code = [Trainer, Pretraining, *_members(pretraining_cell(cell))]
+        return self.get("pretraining", inputs, code, build, resumes=True)
+
+    def quality(self, experiment: Experiment, seed: int) -> dict[str, float]:
+        """What the stages before a cell's training achieve on held-out episodes."""
+        before = Preparations(self, experiment, seed)
+        folders = filter(None, (before.advice(), before.labels(experiment.data)))
+        return {k: v for f in folders for k, v in read_json(f / QUALITY, FORMAT_VERSION).items()}
 
     def checkpoint(self, experiment: Experiment, seed: int) -> Path:
         """The trained weights, with this cell's own inference settings."""
@@ -198,7 +258,7 @@ class Stages:
         if cell.dump() == cell.as_trained().dump():
             return trained
         inputs = {"weights": [trained.name, read_about(trained)["weights"]], "cell": cell.dump()}
-        return self._get("variant", inputs, [link_model], lambda f: link_model(trained, f, cell))
+        return self.get("variant", inputs, [link_model], lambda f: link_model(trained, f, cell))
 
     def evaluation(self, checkpoint: Path, entry: EvalEntry) -> Run:
         on_cpu = Hardware.find().device.type == "cpu"
@@ -214,4 +274,4 @@ class Stages:
             "checkpoint": [checkpoint.name, read_about(checkpoint)["weights"]],
             "eval": self._simulator(entry),
         }
-        return Run(self._get("eval", inputs, [load_policy, evaluate], build, resumes=True))
+        return Run(self.get("eval", inputs, [load_policy, evaluate], build, resumes=True))

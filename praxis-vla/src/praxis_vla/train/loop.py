@@ -42,9 +42,11 @@ class Trainer:
     """With its codec and its scaling already fitted."""
     config: TrainConfig
     corpus: Corpus
-    store: RowStore | None
+    stores: list[RowStore]
     seed: int
     folder: Path
+    calibrated: bool = False
+    """Its backbone has been trained already."""
 
     def run(self, **notes: Any) -> None:
         """Train, or go on training, and leave a checkpoint and its log in the folder."""
@@ -54,8 +56,9 @@ class Trainer:
         model.use(Hardware.find(config.precision, self._device))
         model.backbone.checkpointing = config.gradient_checkpointing
         rates = config.backbone_learning_rate or config.learning_rate, config.learning_rate
+        others = [p for name, p in model.named_parameters() if not name.startswith("backbone.")]
         optimizer = Optimizer(
-            [(model.backbone.parameters(), rates[0]), (model.objective.parameters(), rates[1])],
+            [(model.backbone.parameters(), rates[0]), (others, rates[1])],
             config.steps,
             warmup=config.warmup,
             weight_decay=config.weight_decay,
@@ -66,7 +69,7 @@ class Trainer:
         if state := resume.latest(self.folder):
             log = resume.restore(state, model, optimizer)
             logger.info("Resuming %s from step %d.", model.cell.name, log["step"])
-        else:
+        elif not self.calibrated:
             self._calibrate()
         self._wrapped = accelerator.prepare_model(model.train())
         try:
@@ -148,7 +151,7 @@ class Trainer:
             noise = Noise([(self.seed, _LOSS, step, row) for row in part], device)
             keys = [(self.seed, _AUGMENT, step, row) for row in part]
             augment = Noise(keys, device) if config.augment else None
-            inputs = load_inputs(self.corpus, self.store, rows[part], device, augment)
+            inputs = load_inputs(self.corpus, self.stores, rows[part], device, augment)
             own = slice(part[0], part[-1] + 1)
             tokens = None if whole.tokens is None else whole.tokens[own]
             last = number == config.accumulation
@@ -174,7 +177,7 @@ class Trainer:
             with self.model.hardware.autocast():
                 batches = self._sample(held_out=False)
                 inputs = (
-                    load_inputs(self.corpus, self.store, rows, self._device) for rows in batches
+                    load_inputs(self.corpus, self.stores, rows, self._device) for rows in batches
                 )
                 return torch.cat([self.model.features(each) for each in inputs])
 
@@ -183,10 +186,10 @@ class Trainer:
     def _validate(self) -> dict[str, float]:
         """The error of decoded chunks on held-out episodes, which is comparable across cells."""
         model, errors = self.model.eval(), []
-        for rows in self._sample(held_out=True):
+        for rows in self._sample(held_out=True) if model.acts else ():
             noise = Noise([(self.seed, _VALIDATE, 0, row) for row in rows], self._device)
             predicted = model.predict(
-                load_inputs(self.corpus, self.store, rows, self._device), noise
+                load_inputs(self.corpus, self.stores, rows, self._device), noise
             )
             actions = torch.from_numpy(self.corpus.chunks(rows, model.cell.horizon)).to(
                 self._device

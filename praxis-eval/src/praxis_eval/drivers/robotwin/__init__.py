@@ -11,6 +11,7 @@ import numpy as np
 
 from praxis_contracts import ActionSpec, Contract, PraxisError
 from praxis_eval.checkouts import Checkout
+from praxis_eval.diagnostics.thresholds import Thresholds
 from praxis_eval.drivers import Driver, Protocol, Settings, Simulator, vulkan
 from praxis_eval.drivers.robotwin.tasks import ONLY_BLOCKS, TASKS
 from praxis_eval.episodes import COLLECTION_SEEDS
@@ -57,6 +58,7 @@ class RoboTwinDriver(Driver):
     episodes = 100
     reset_seconds = 600
     screens = True
+    thresholds = Thresholds(low_motion=0.002, reversal=0.005, reach=0.15, place=0.08)
     _limits: Mapping[str, int] = {task: about.steps for task, about in TASKS.items()}
 
     def tasks(self) -> Mapping[str, str | None]:

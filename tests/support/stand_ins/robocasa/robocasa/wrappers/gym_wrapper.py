@@ -18,8 +18,8 @@ class Kitchen(robosuite.environments.manipulation.lift.Lift):
     def _load_model(self):
         super()._load_model()
         cameras = self.model.worldbody.findall("camera")
-        cameras[0].set("name", CAMERAS[0])
-        cameras[1].set("name", CAMERAS[1])
+        cameras[1].set("name", CAMERAS[0])
+        cameras[2].set("name", CAMERAS[1])
 
     @property
     def obj_body_id(self):

@@ -7,11 +7,15 @@ from typing import Any
 from praxis_contracts.errors import PraxisError, describe
 from praxis_contracts.fingerprints import files_fingerprint
 
+TINY = "tiny"
+"""As a `model`: the real class at a tiny size, with random weights."""
 _FILES = ["*.json", "*.safetensors", "*.txt", "*.model"]
 
 
 def identify(model: str, revision: str | None) -> str:
     """The commit of a Hub model, or the hash of a folder's content."""
+    if model == TINY:
+        return TINY
     if (folder := Path(model).expanduser()).is_dir():
         return files_fingerprint(folder, [path for kind in _FILES for path in folder.glob(kind)])
     return _download(model, revision, weights=False).name
@@ -24,7 +28,7 @@ def locate(model: str, source: str) -> Path:
     if identify(model, None) != source:
         raise PraxisError(
             f"the model in {folder} is not the one that this cell was trained on. Restore it, or "
-            "set the backbone's `model` in the checkpoint's cell.json to a copy of the original."
+            "set that `model` in the checkpoint's cell.json to a copy of the original."
         )
     return folder
 
@@ -50,7 +54,7 @@ def _download(model: str, revision: str | None, weights: bool) -> Path:
     except (OSError, ValueError, errors.HfHubHTTPError) as error:
         raise PraxisError(
             f"{model!r} is not a folder, and the Hub did not give it ({describe(error):.300}). "
-            "Check the backbone's `model` and `revision`, your login and the network."
+            "Check `model` and `revision`, your login and the network."
         ) from error
 
 
@@ -67,7 +71,7 @@ def load(kind: Any, folder: Path, layers: int | None, attention: str) -> Any:
         config = AutoConfig.from_pretrained(folder)
         if not isinstance(config, kind.config_class):
             raise PraxisError(f"{folder} holds a {config.model_type} model, not a {kind.__name__}.")
-        keep_layers(config.text_config, layers)
+        keep_layers(config.get_text_config(), layers)
         model, report = kind.from_pretrained(
             folder,
             config=config,

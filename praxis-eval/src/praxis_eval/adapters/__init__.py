@@ -1,0 +1,1 @@
+"""Other projects' policies behind the reset/act contract."""

@@ -1,0 +1,1 @@
+"""How a policy behaves, from its traces alone."""
