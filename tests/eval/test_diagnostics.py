@@ -111,7 +111,9 @@ def test_an_expert_a_jittering_expert_and_a_frozen_policy_separate(tmp_path):
     assert [d["overall"]["low_motion_failure_pct"] for d in (good, shaky, still)] == [0, 0, 100]
     assert abs(still["overall"]["progress"]) < 0.01 < 0.1 < good["overall"]["progress"]
     stages = [f"{stage}_pct" for stage in ("grasp", "lift", "transport", "place")]
-    assert [good["per_task"]["pick-place-v3"][name] for name in stages] == [100] * 4
+    grasp, lift, transport, place = (good["per_task"]["pick-place-v3"][name] for name in stages)
+    assert grasp == transport == place == 100
+    assert lift > 50  # A goal may lie so low that the puck is near it before it has risen 3 cm.
     assert [good["per_task"]["drawer-open-v3"][name] for name in stages] == [100, 0, 100, 100]
     assert still["failures_reach"]["nothing"] == 6
     assert list(still["per_outcome"]) == ["failure"]

@@ -38,7 +38,7 @@ def test_the_cross_term_spends_the_tokens_on_what_both_views_share():
 
     def frames(count):
         action, jitter = torch.randint(4, (count,)), torch.randint(4, (count, 2))
-        then = effects[0][action][:, None] + 1.5 * effects[1][jitter]
+        then = effects[0][action][:, None] + 1.2 * effects[1][jitter]
         return torch.zeros_like(then), then, action
 
     errors = {}

@@ -99,7 +99,7 @@ def rate_interval(outcomes: ArrayLike) -> Interval:
 
 
 def mean_interval(values: np.ndarray) -> Interval | None:
-    """For the mean of any seeds × episodes: Student's, and crossed where there are several seeds."""
+    """For the mean of any seeds × episodes: Student's, and crossed if there are several seeds."""
     if values.size < 2:
         return None
     half = (

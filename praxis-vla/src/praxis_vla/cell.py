@@ -61,8 +61,8 @@ class CellConfig(Settings):
         self.check_members()
         codec = self.tokens(action_dim)
         facts = self.objective.facts(codec, self.backbone) | self.backbone.facts()
-        for addition in filter(None, (self.head, self.latent_actions)):
-            facts |= addition.facts()
+        for addition in (self.head, self.latent_actions):
+            facts |= addition.facts() if addition else {}
         if codec is not None:
             tokens = (codec.stop_after or codec.tokens) if codec.total else "varies"
             facts |= {"tokens for a chunk": tokens, "action vocabulary": codec.vocabulary}

@@ -69,7 +69,7 @@ class Settings(BaseModel):
         }
 
     def replace(self, **changes: Any) -> Self:
-        return self.model_validate({**dict(self), **changes})
+        return self.model_validate(vars(self) | changes)
 
     def smoke(self) -> Self:
         """The same wiring at the smallest size."""

@@ -33,12 +33,10 @@ def side_by_side(runs: Mapping[str, Run], count: int, film: Camera = replay) -> 
     for name, run in runs.items():
         wanted = [run.find(*start) for start in starts if name in shown[start]]
         videos = dict(film(run, wanted)) if wanted else {}
-        for record in (
-            run.episodes[each] | {"video": videos[each]} for each in wanted if videos[each]
-        ):
-            films[f"{record['task']} #{record['index']}: {record['instruction']}"].append(
-                (name, record)
-            )
+        for each in filter(videos.get, wanted):
+            record: Record = run.episodes[each] | {"video": videos[each]}
+            title = f"{record['task']} #{record['index']}: {record['instruction']}"
+            films[title].append((name, record))
     return films
 
 

@@ -47,8 +47,8 @@ def write_run_report(runs: Sequence[Run], path: Path, videos: int | None = None)
         }
         for name, run in named.items()
     ]
-    values = {"comparisons": comparisons, "refusals": refusals, "panels": panels, "films": films}
-    write_page(path, "runs.html", runs=sections, **values)
+    values: dict[str, Any] = {"comparisons": comparisons, "refusals": refusals, "films": films}
+    write_page(path, "runs.html", runs=sections, panels=panels, **values)
 
 
 def _explain(runs: dict[str, Run], comparisons: list[dict[str, Any]]) -> Panels:

@@ -136,7 +136,8 @@ class BehaviorEncoder(Advisor):
         corpus = lessons.corpus
         self.whiten.fit(lessons.features(lessons.draw(lessons.rows(), _SAMPLE)))
         self._train(lessons)
-        bank, labels = [], []
+        bank: list[Tensor] = []
+        labels = []
         owners = corpus.episode_of[corpus.pictured]
         for rows in np.split(corpus.pictured, np.flatnonzero(np.diff(owners)) + 1):
             walks, real = self._walks(lessons, rows[rows < rows[0] + self.stride])

@@ -18,7 +18,7 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return top / np.where(bottom > 0, bottom, np.nan)
 
 
-def mean_of_known(rows: Sequence[np.ndarray]) -> np.ndarray:
+def mean_of_known(rows: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     return ratio(np.nansum(rows, 0), (~np.isnan(rows)).sum(0))
 
 

@@ -31,7 +31,7 @@ def outcome_probes(
         return np.column_stack([own @ kinds, (own > 0) @ kinds / len(labels), weighted])
 
     both = statistics(labels >= 0), statistics(labels != LABELS.index("predictive"))
-    found = {}
+    found: dict[str, dict[str, object]] = {}
     for name, values in outcomes.items():
         known = ~np.isnan(values)
         binary = bool(np.isin(values[known], (0, 1)).all())

@@ -83,7 +83,7 @@ class SAE(nn.Module):
 
     @torch.no_grad()
     def nmse(self, x: Tensor) -> float:
-        """Its squared error over that of the mean, on the prepared samples. NaN if all are equal."""
+        """Its squared error over that of the mean, on prepared samples. NaN if all are equal."""
         prepared = self.prepare(x).cpu().numpy()
         error = np.square(prepared - self.encode(x) @ self.decoder.cpu().numpy()).sum()
         spread = np.square(prepared - prepared.mean(0)).sum()

@@ -49,8 +49,9 @@ class LatentActionsConfig(SmallModelConfig):
         views = dict.fromkeys(choose("camera", view, names) for view in self.views or names)
         if len(views) < 1 + self.cross:
             raise PraxisError(
-                f"MVP-LAM's cross-view loss needs two views, and the data has {list(views)}. Record "
-                "more (MetaWorld: `settings: {cameras: [corner2, corner3]}`), or set `cross: false`."
+                f"MVP-LAM's cross-view loss needs two views, and the data has {list(views)}. "
+                "Set `cross: false`, or record more (MetaWorld: `settings: {cameras: [corner2, "
+                "corner3]}`)."
             )
         return [names.index(view) for view in views]
 

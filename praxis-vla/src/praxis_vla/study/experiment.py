@@ -50,7 +50,8 @@ class Experiment(Settings):
         if self.cell.head and (pace := self.cell.head.pace(self.cell.horizon)):
             if any(pace != (entry.execute or self.cell.horizon) for entry in self.eval):
                 raise ImpossibleCell(
-                    f"the head keeps a history at every {pace} steps. Give each `eval` that `execute`."
+                    f"the head keeps a history at every {pace} steps. Give each `eval` that "
+                    "`execute`."
                 )
             if pace % self.data.stride:
                 raise ImpossibleCell(

@@ -109,8 +109,12 @@ class RoboTwinDriver(Driver):
         root = self.checkout.root()
         for name in self._lacking():
             with tempfile.TemporaryDirectory(dir=root) as scratch:
-                where = {"repo_type": "dataset", "local_dir": scratch}
-                archive = hf_hub_download("TianxingChen/RoboTwin2.0", f"{name}.zip", **where)
+                archive = hf_hub_download(
+                    "TianxingChen/RoboTwin2.0",
+                    f"{name}.zip",
+                    repo_type="dataset",
+                    local_dir=scratch,
+                )
                 with zipfile.ZipFile(archive) as files:
                     files.extractall(root / "assets")
         for template in root.glob(f"{ROBOT}/*_tmp.yml"):  # cuRobo needs absolute paths.
