@@ -2,8 +2,9 @@ BIN := .venv/bin
 READY := .venv/.ready
 NAME ?=
 ARGS ?=
+DIST ?= dist
 
-.PHONY: setup demo test test-sims test-checkouts lint bench constraints
+.PHONY: setup demo test test-sims test-checkouts test-installs dist lint bench constraints
 
 setup: $(READY)
 
@@ -15,13 +16,20 @@ demo: setup
 	$(BIN)/praxis-vla run studies/quickstart.yaml --out runs/quickstart
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile -m "not sims and not checkouts" $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m "not (sims or checkouts or installs)" $(ARGS)
 
 test-sims: setup
 	$(BIN)/pytest -n 2 --dist loadfile -m sims $(ARGS)
 
 test-checkouts: setup
 	$(BIN)/pytest -n 2 -m checkouts $(ARGS)
+
+test-installs: setup
+	$(BIN)/pytest -n 2 -m installs $(ARGS)
+
+dist: setup
+	for package in shared-contracts praxis-eval praxis-vla praxis-vla/lerobot-plugin; do \
+		$(BIN)/uv build --quiet --out-dir "$(DIST)" $$package || exit; done
 
 lint: setup
 	$(BIN)/ruff check .
@@ -36,6 +44,6 @@ bench: setup
 
 # Refresh the pins. LeRobot's own policies, which the benchmarks run, accept one transformers series.
 constraints:
-	echo 'lerobot[smolvla]' | $(BIN)/uv pip compile - --quiet --no-header --no-annotate \
+	$(BIN)/uv pip compile --quiet --no-header --no-annotate \
 		--python $(BIN)/python --group dev --extra metaworld --extra libero */pyproject.toml \
 		--no-emit-package praxis-contracts --no-emit-package praxis-eval -o constraints.txt

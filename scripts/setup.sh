@@ -55,4 +55,5 @@ if [ ! -x .venv/bin/python ]; then
 fi
 
 uv pip install --python .venv/bin/python --compile-bytecode --constraints constraints.txt \
-  --group dev -e shared-contracts -e 'praxis-eval[metaworld,libero]' -e praxis-vla
+  --group dev -e shared-contracts -e 'praxis-eval[metaworld,libero]' -e praxis-vla \
+  -e praxis-vla/lerobot-plugin

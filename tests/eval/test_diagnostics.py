@@ -137,5 +137,6 @@ def test_text_stays_text_in_csv_and_latex():
     assert rows == [[f"'{name}", "-0.5"] for name in names[:4]] + [[names[4], "-0.5"]]
     latex = Table(["task"], [[r"[a]\input{x} 5% & $_^~#<"]]).latex().decode()
     assert (
-        r"{[}a]\textbackslash{}input\{x\} 5\% \& \$\_\textasciicircum{}\textasciitilde{}\#\textless{} \\"
+        r"{[}a]\textbackslash{}input\{x\} 5\% \& \$\_"
+        r"\textasciicircum{}\textasciitilde{}\#\textless{} \\"
     ) in latex

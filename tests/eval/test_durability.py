@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from helpers import assert_same_episodes, command, served, serving, start, wait_until
+from helpers import assert_same_episodes, command, gone, served, serving, start, wait_until
 from praxis_contracts import PraxisError, ServerUnreachable
 from praxis_eval import Run
 from praxis_eval.benchmark import Benchmark
@@ -27,16 +27,6 @@ def lines(out):
     return log.read_text().splitlines() if log.exists() else []
 
 
-def gone(processes):
-    def alive(process):
-        try:
-            return process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return not any(map(alive, processes))
-
-
 def test_one_raising_episode_of_four_leaves_three_results_and_no_rate(tmp_path):
     unlucky = Benchmark("gym:toy_envs:raise-v0").episode("raise-v0", 2, seed=0)
     run = arguments(tmp_path, "raise-v0", episodes=4)
@@ -51,7 +41,7 @@ def test_one_raising_episode_of_four_leaves_three_results_and_no_rate(tmp_path):
 @pytest.mark.parametrize(
     ("env", "cause"),
     [
-        ("exit-v0", "exited (3) during step"),
+        ("exit-v0", "exited (3) during or just after"),
         ("hang-v0", "timed out after 1 s during step"),
         ("hang-in-reset-v0", "timed out after 1 s during reset"),
         ("nan-v0", "'observation.state' is not finite"),
@@ -73,7 +63,10 @@ def test_a_retried_episode_equals_an_undisturbed_one(play, tmp_path, monkeypatch
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_leaves_no_process_and_resumes(play, tmp_path, stop):
-    with start(*arguments(out := tmp_path / "stopped")) as process:
+    def hear():  # A shell's background jobs ignore Ctrl-C, and so would their children.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with start(*arguments(out := tmp_path / "stopped"), preexec_fn=hear) as process:
         wait_until(lambda: lines(out))
         workers = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(stop)

@@ -16,7 +16,8 @@ root = sys.argv[1]
 sys.path.insert(0, root)
 os.environ["LIBERO_CONFIG_PATH"] = folder = tempfile.mkdtemp()
 paths = {"bddl_files": "bddl_files", "init_states": "init_files", "assets": "assets"}
-json.dump({k: f"{root}/libero/libero/{v}" for k, v in paths.items()}, open(folder + "/config.yaml", "w"))
+paths = {k: f"{root}/libero/libero/{v}" for k, v in paths.items()}
+json.dump(paths, open(folder + "/config.yaml", "w"))
 class Path(str):
     def reshape(self, *shape): return self
 from libero.libero import envs

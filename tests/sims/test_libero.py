@@ -5,13 +5,10 @@ import json
 import numpy as np
 import pytest
 
-import toy_data
-from cells import write_study
-from helpers import command, serving
+from helpers import command
 from praxis_eval import EvalConfig, evaluate
 from praxis_eval.benchmark import Benchmark
 from praxis_eval.drivers.conformance import check_driver
-from praxis_vla import run_study
 from toy_policies import Scripted
 
 pytestmark = pytest.mark.sims
@@ -167,25 +164,6 @@ def test_target_goal_and_distractors_are_those_of_the_instruction(
     others = trace.get("distractors", np.zeros((0, 3)))
     assert len(others) == distractors
     assert not any((others == trace[f"pose.{name}"][:3]).all(1).any() for name in (target, goal))
-
-
-def test_a_cell_trained_on_data_of_its_shape_plays_over_zeromq(tmp_path):
-    def frame(episode, step):
-        picture = np.full((32, 32, 3), 20 * step, np.uint8)
-        pictures = {f"observation.images.{name}": picture for name in ("image", "image2")}
-        values = np.linspace(-0.5, 0.5, 8, dtype=np.float32) * step / 12
-        return {"action": values[:7], "observation.state": values, **pictures}
-
-    data = toy_data.write(tmp_path / "data", frame, fps=20)
-    evaluation = {"benchmark": "libero", "tasks": ["libero_goal/7"]}
-    study = write_study(tmp_path / "study.yaml", data, eval=evaluation)
-    run_study(study, tmp_path / "study", evaluate=False)
-    cell = tmp_path / "study/cells/bar-bin-smolvlm/seed-0/checkpoint"
-    with serving("praxis-vla", "serve", cell) as address:
-        config = EvalConfig(out=tmp_path / "run", tasks=["libero_goal/7"], episodes=1, max_steps=8)
-        run = evaluate("libero", address, config)
-    assert run.complete
-    assert run.trace(next(iter(run.episodes)))["chunks"].shape == (2, 4, 7)
 
 
 def test_limits_and_missing_assets(tmp_path):

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from praxis_contracts import PolicyServer
 
@@ -77,3 +78,13 @@ def assert_same_episodes(a, b):
         one, other = a.trace(name), b.trace(name)
         for stream in ("actions", "states"):
             np.testing.assert_array_equal(one[stream], other[stream])
+
+
+def gone(processes):
+    def alive(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return not any(map(alive, processes))

@@ -7,6 +7,7 @@ import numpy as np
 from cells import BACKBONES, CODECS, write_study
 from praxis_contracts import ActionSpec
 from praxis_vla import load_policy, run_study
+from praxis_vla.deployment import deploy
 from praxis_vla.policy import CellPolicy
 from praxis_vla.train.loop import Trainer
 from toy_data import FOUR_COLOURS
@@ -26,7 +27,9 @@ def test_every_cell_trains_loads_the_same_and_acts_through_the_evaluator(
 
     def train_and_act(self, **notes):
         train(self, **notes)
-        before_saving[self.model.cell.name] = act(CellPolicy(self.model))
+        before_saving[self.model.cell.name] = act(
+            CellPolicy(deploy(self.model, self.model.hardware))
+        )
 
     monkeypatch.setattr(Trainer, "run", train_and_act)
     grid = {"cell.objective": ["bar", "fm", "ki"], "cell.codec": CODECS, "cell.backbone": BACKBONES}

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from praxis_contracts import PraxisError
+from praxis_contracts.errors import require
 from praxis_contracts.transport import DEFAULT_ADDRESS, make_keys
 from praxis_eval import terminal
 from praxis_eval.report import phrases
@@ -15,7 +16,10 @@ from praxis_eval.report import phrases
 app = terminal.new_app("Evaluate robot policies on simulated benchmarks.")
 
 BenchmarkName = Annotated[str, Argument(help="A name from `list`, or gym:ID.")]
-POLICY_HELP = "expert, random, module:name, file.py:name, tcp://…, ipc://… or a checkpoint folder."
+POLICY_HELP = (
+    "expert, random, module:name, file.py:name, tcp://…, ipc://…, a checkpoint's folder, "
+    "hf://OWNER/NAME, lerobot:PATH or openpi:ws://…"
+)
 Keys = Annotated[Path | None, Option(help="Folder of CURVE keys; required beyond loopback.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Tasks = Annotated[list[str] | None, Option(help="Tasks or groups, as A,B.")]
@@ -34,8 +38,8 @@ def split_tasks(tasks: list[str] | None) -> list[str]:
 
 
 def split_settings(pairs: list[str] | None) -> dict[str, str]:
-    if not all("=" in pair for pair in pairs or ()):
-        raise PraxisError("write --set NAME=VALUE. `praxis-eval list BENCHMARK` shows the names.")
+    if wrong := [pair for pair in pairs or () if "=" not in pair]:
+        raise PraxisError(f"{wrong[0]!r} has no value. Write it as NAME=VALUE.")
     return dict(pair.split("=", 1) for pair in pairs or ())
 
 
@@ -110,6 +114,7 @@ def run(
     batch_size: Annotated[int | None, Option(help="Most episodes in one policy call.")] = None,
     clip: Annotated[bool, Option("--clip", help="Clip and count out-of-bounds actions.")] = False,
     keys: Keys = None,
+    on: Annotated[str, Option(help="Where simulators run: local, ray or ray:HOST:PORT.")] = "local",
 ) -> None:
     """Run a policy on a benchmark."""
     from praxis_eval.config import EvalConfig, parse_settings
@@ -161,6 +166,25 @@ def serve(
         if actor is None or isinstance(actor, praxis_contracts.RemotePolicy):
             raise PraxisError(f"{policy} cannot be served. Pass it to `run --policy` itself.")
         praxis_contracts.serve(actor, bind, keys=keys, batch_size=batch_size, identity=identity)
+
+
+@app.command("serve-vla-eval")
+def serve_vla_eval(
+    policy: Annotated[str, Argument(help="A checkpoint, or any policy with a `spec`.")],
+    bind: Annotated[str, Option(help="A loopback address.")] = "ws://127.0.0.1:8000",
+    camera: Annotated[list[str] | None, Option(help="The policy's NAME=the benchmark's.")] = None,
+    execute: Annotated[int | None, Option(min=1, help="Steps played from a chunk.")] = None,
+) -> None:
+    """Serve a policy to vla-eval's benchmarks."""
+    require("vla_eval", "praxis-eval", "vla-eval")
+    from praxis_eval.adapters import vla_eval
+    from praxis_eval.config import EvalConfig
+    from praxis_eval.policies import open_policy
+
+    with open_policy(policy, EvalConfig()) as (actor, _):
+        if actor is None:
+            raise PraxisError("an expert runs inside our own simulators, and cannot be served.")
+        vla_eval.serve(actor, bind, split_settings(camera), execute)
 
 
 @app.command("keys")

@@ -31,6 +31,8 @@ class EvalConfig(BaseModel):
     """Clip and count out-of-bounds actions. Otherwise they end the episode as an error."""
     batch_size: int | None = Field(None, ge=1)
     workers: int | None = Field(None, ge=1, le=1024)
+    on: str = Field("local", pattern=r"^(local|ray(:.+)?)$")
+    """Where the simulators run: `local`, `ray` or `ray:HOST:PORT`."""
     timeout: float = Field(60.0, gt=0, le=86_400)
     """Seconds for one simulator step or one policy call."""
     keys: Path | None = None

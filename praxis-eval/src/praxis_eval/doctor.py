@@ -1,12 +1,13 @@
 """Whether a benchmark can run here, and making it so."""
 
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from praxis_contracts import PraxisError
 from praxis_eval.benchmark import Benchmark
 from praxis_eval.drivers import DRIVERS
-from praxis_eval.engine.pool import Pool
+from praxis_eval.engine.hosts import LocalHost
 from praxis_eval.engine.scheduler import Engine
 from praxis_eval.report.phrases import setting
 from praxis_eval.runtimes import build_runtime, find_runtime, unmet
@@ -29,7 +30,8 @@ def examine(name: str, protocol: str | None = None) -> Finding:
     try:
         benchmark = Benchmark(name, protocol)
         runtime = find_runtime(benchmark)
-        with Engine(benchmark, benchmark.select([])[:1], workers=1) as engine:
+        tasks = benchmark.select([benchmark.driver.simplest_task()])[:1]
+        with Engine(benchmark, tasks, workers=1) as engine:
             found = engine.describe()
     except PraxisError as error:
         state = "not set up" if "`praxis-eval setup" in str(error) else "broken"
@@ -58,9 +60,6 @@ def set_up(
         raise PraxisError(f"{benchmark.name} runs from packages, so leave --source out.")
     if isolated or unmet(benchmark.driver):
         build_runtime(benchmark)
-    pool = Pool(benchmark, [], timeout=0)
-    try:
-        pool.download()
-    finally:
-        pool.close()
+    with contextlib.closing(LocalHost(benchmark)) as host:
+        host.download()
     return examine(name, benchmark.protocol)

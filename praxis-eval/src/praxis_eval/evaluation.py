@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from praxis_contracts import ContractError, Policy, RemotePolicy
+from praxis_contracts.policy import prepare
 from praxis_contracts.progress import track
 from praxis_contracts.validation import check_policy, spec_of
 from praxis_eval.benchmark import Benchmark
@@ -31,11 +32,11 @@ def evaluate(benchmark: str, policy: Policy | str | Path, config: EvalConfig | N
     count = config.episodes or bench.driver.episodes
     plan = bench.plan(tasks, count, config.seed)
     folder = config.out or _new_folder(bench.name)
-    workers = min(config.workers or default_workers(), len(plan))
+    workers = min(config.workers or default_workers(config.on), len(plan))
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(exclusive(folder))
-        engine = stack.enter_context(Engine(bench, tasks, workers, config.timeout))
+        engine = stack.enter_context(Engine(bench, tasks, workers, config.timeout, config.on))
         actor, identity = stack.enter_context(open_policy(policy, config))
         if actor is None:
             bench.require_expert(tasks)
@@ -45,6 +46,7 @@ def evaluate(benchmark: str, policy: Policy | str | Path, config: EvalConfig | N
             raise ContractError(
                 f"this policy requires execute {spec.execute}, not {config.execute}. Unset it."
             )
+        prepare(actor)
         if isinstance(actor, RemotePolicy):
             actor.open(engine.contract, config.batch_size)
         execute = config.execute or spec.execute

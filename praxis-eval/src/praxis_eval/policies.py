@@ -17,12 +17,14 @@ from praxis_contracts import (
 )
 from praxis_contracts.loading import identity_of, import_policy, require_policy
 from praxis_contracts.plugins import Plugins
+from praxis_eval.adapters.openpi import OpenPiPolicy
 from praxis_eval.config import EvalConfig
 
 LOADERS = Plugins("policy loader", "praxis_eval.policies")
 """`load(reference, config)`. The loader `x` takes `x:…`, and folders that hold an `x.json`."""
 
 EXPERT = "expert"
+CONNECTED = (RemotePolicy, OpenPiPolicy)
 
 
 class RandomPolicy:
@@ -74,8 +76,11 @@ def open_policy(
         yield require_policy(source, f"{source!r:.80}"), identity_of(source)
         return
     policy, identity = _load(str(source), config)
-    with policy if isinstance(policy, RemotePolicy) else contextlib.nullcontext():
+    try:
         yield policy, identity
+    finally:
+        if isinstance(policy, CONNECTED):
+            policy.close()
 
 
 def _load(reference: str, config: EvalConfig) -> tuple[Policy | None, str]:
@@ -91,5 +96,6 @@ def _load(reference: str, config: EvalConfig) -> tuple[Policy | None, str]:
         return import_policy(reference)
     raise PraxisError(
         f"{reference!r} is not a policy. Use expert, random, module:name, file.py:name, "
-        "tcp://HOST:PORT, ipc://PATH, or a checkpoint's folder (with praxis-vla installed)."
+        "tcp://HOST:PORT, ipc://PATH, lerobot:PATH, openpi:ws://HOST:PORT, or, with praxis-vla "
+        "installed, a checkpoint's folder or hf://OWNER/NAME."
     )

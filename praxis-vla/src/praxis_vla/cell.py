@@ -1,11 +1,11 @@
 """A cell is one point π(objective, codec, backbone). It describes a policy and loads nothing."""
 
 import itertools
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from praxis_contracts import PraxisError
+from praxis_contracts.errors import PraxisError, require
 from praxis_vla.axis import Axis
 from praxis_vla.backbones import BACKBONES, BackboneConfig
 from praxis_vla.codecs import CODECS, CodecConfig, Properties
@@ -37,6 +37,10 @@ class CellConfig(Settings):
     """Steps in a chunk."""
     blind: bool = False
     """Blank the images: the control that shows whether vision matters."""
+    quantize: Annotated[Literal["none", "int8"], Acts.AT_INFERENCE] = "none"
+    """Round the weights of the language layers and of the objective, in rollouts."""
+    compile: Annotated[bool, Acts.AT_INFERENCE] = False
+    """The expert, in rollouts: with torch.compile, and on a GPU as a CUDA graph."""
 
     def model_post_init(self, context: Any) -> None:
         if self.supervised_by_video and not self.objective.acts_on_tokens:
@@ -44,7 +48,8 @@ class CellConfig(Settings):
 
     @property
     def name(self) -> str:
-        return "-".join(member.name for axis in AXES if (member := getattr(self, axis)))
+        members = "-".join(member.name for axis in AXES if (member := getattr(self, axis)))
+        return members + f"-{self.quantize}" * (self.quantize != "none")
 
     @property
     def supervised_by_video(self) -> bool:
@@ -59,6 +64,8 @@ class CellConfig(Settings):
     def facts(self, action_dim: int) -> dict[str, Any]:
         """What follows from the members. Raises ImpossibleCell if they cannot work together."""
         self.check_members()
+        if self.quantize != "none":
+            require("torchao", "praxis-vla", "quantize")
         codec = self.tokens(action_dim)
         facts = self.objective.facts(codec, self.backbone) | self.backbone.facts()
         for addition in (self.head, self.latent_actions):
@@ -75,6 +82,8 @@ class CellConfig(Settings):
                 f"the head {self.head.name} steers a flow-matching expert, and {name} has none. "
                 "Use the objective fm or ki."
             )
+        if self.compile and self.objective.acts_on_tokens:
+            raise ImpossibleCell(f"`compile` acts on an expert, and {name} has none. Leave it out.")
         if self.head and self.blind:
             raise ImpossibleCell("a head has eyes of its own, so the cell would not be blind.")
         if self.latent_actions and self.backbone.tune == "frozen":

@@ -16,6 +16,7 @@ from praxis_contracts.storage import atomic, read_json, write_json
 from praxis_vla.axis import as_mapping
 from praxis_vla.cell import AXES, CellConfig
 from praxis_vla.codecs import CODECS, Codec
+from praxis_vla.hub import locate
 from praxis_vla.model import Model
 from praxis_vla.normalization import Normalizer
 from praxis_vla.settings import Acts, parse
@@ -67,14 +68,15 @@ def _fill(module: nn.Module, wanted: set[str], tensors: dict[str, Tensor], folde
         raise PraxisError(f"the weights in {folder} do not fit their settings: {error}") from error
 
 
-def save_model(model: Model, folder: Path, **notes: Any) -> None:
+def save_model(model: Model, tensors: Mapping[str, Tensor], folder: Path, **notes: Any) -> None:
+    """`tensors` is its `stored_state`."""
     about = {
         "cell": model.cell.dump(),
         "contract": model.contract.to_dict(),
         "sources": model.sources,
         "precision": model.hardware.precision,
     }
-    _save(folder, "cell", model.stored_state(), about | notes)
+    _save(folder, "cell", tensors, about | notes)
 
 
 def restore_model(model: Model, folder: Path) -> None:
@@ -89,18 +91,18 @@ def adopt_backbone(model: Model, folder: Path) -> None:
     _fill(model, wanted, {k: v for k, v in tensors.items() if k.startswith("backbone.")}, folder)
 
 
-def load_model(folder: Path, **inference: Mapping[str, Any]) -> Model:
+def load_model(folder: Path, **inference: Any) -> Model:
     """`inference` changes settings that act only at inference, as in `codec={"stop_after": 2}`."""
     about = read_about(folder)
     tensors = _read_tensors(folder, "cell", about)
     stored = parse(CellConfig, about["cell"])
     changed = {
-        axis: {**as_mapping(about["cell"].get(axis) or {}), **values}
-        for axis, values in inference.items()
+        key: {**as_mapping(about["cell"].get(key) or {}), **value} if key in AXES else value
+        for key, value in inference.items()
     }
     cell = parse(CellConfig, about["cell"] | changed)
     free = Acts.AT_INFERENCE, Acts.ON_NO_RESULT
-    if set(inference) - set(AXES) or cell.dump(*free) != stored.dump(*free):
+    if cell.dump(*free) != stored.dump(*free):
         raise PraxisError(f"{inference} changes how the cell is trained, so it cannot be set here.")
     with torch.random.fork_rng([]):
         model = Model(cell, Contract.from_dict(about["contract"]), about["sources"])
@@ -125,7 +127,7 @@ def save_codec(codec: Codec, actions: Normalizer, folder: Path) -> None:
 
 def load_codec(folder: Path | str) -> tuple[Codec, Normalizer]:
     """A fitted codec, and the scaling that its chunks have had."""
-    about = read_about(folder := Path(folder), "codec")
+    about = read_about(folder := locate(folder), "codec")
     config = CODECS.parse(about["codec"])
     codec = CODECS.load(config.name)(config, about["horizon"], about["dim"])
     both = nn.ModuleDict({"codec": codec, "actions": (actions := Normalizer(about["dim"]))})

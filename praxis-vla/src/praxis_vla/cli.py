@@ -17,6 +17,29 @@ app = terminal.new_app("Controlled one-axis studies of vision-language-action po
 Study = Annotated[Path, Argument(help="A study file.")]
 Out = Annotated[Path, Option(help="The study's folder. The same command resumes.")]
 Smoke = Annotated[bool, Option("--smoke", help="Prove the wiring on tiny random backbones.")]
+On = Annotated[str, Option(help="local, slurm, ray or ray:HOST:PORT.")]
+Devices = Annotated[int, Option(help="GPUs for one training, or processes where there are none.")]
+Shard = Annotated[bool, Option("--shard", help="Split what trains among the devices (FSDP).")]
+Jobs = Annotated[int | None, Option(help="Cells at once; by default one for each GPU.")]
+Cores = Annotated[int | None, Option(help="For a job on a cluster.")]
+Slurm = Annotated[list[str] | None, Option(help="An option of sbatch: NAME=VALUE.")]
+
+
+def _run_study(given: dict[str, Any], *, evaluate: bool) -> dict[str, Any]:
+    from praxis_vla.study.run import run_study
+
+    return run_study(
+        **given | {"slurm": evaluator.split_settings(given["slurm"])}, evaluate=evaluate
+    )
+
+
+@app.command()
+def example(name: Annotated[str, Argument()] = "quickstart") -> None:
+    """Print one of the study files that come with Praxis."""
+    from praxis_contracts.errors import choose
+
+    files = {path.stem: path for path in sorted(Path(__file__).parent.glob("studies/*.yaml"))}
+    print(files[choose("example", name, files)].read_text(encoding="utf-8"), end="")
 
 
 @app.command()
@@ -69,11 +92,19 @@ def check(study: Study, as_json: evaluator.AsJson = False) -> None:
 
 
 @app.command()
-def run(study: Study, out: Out, smoke: Smoke = False) -> None:
+def run(
+    study: Study,
+    out: Out,
+    smoke: Smoke = False,
+    on: On = "local",
+    devices: Devices = 1,
+    shard: Shard = False,
+    jobs: Jobs = None,
+    cores: Cores = None,
+    slurm: Slurm = None,
+) -> None:
     """Collect, train, evaluate, compare and report."""
-    from praxis_vla.study.run import run_study
-
-    results = run_study(study, out, smoke=smoke)
+    results = _run_study(locals(), evaluate=True)
     reused = sum(stage["reused"] for stage in results["stages"])
     print(f"Stages: {len(results['stages']) - reused} computed, {reused} reused.")
     for entry in results["evals"]:
@@ -88,6 +119,7 @@ def run(study: Study, out: Out, smoke: Smoke = False) -> None:
 
 def _print_results(results: dict[str, Any], entry: str) -> None:
     scores = [(cell["name"], cell["evals"][entry]) for cell in results["cells"]]
+    scores += [(f"{b['name']} (baseline)", b["evals"][entry]) for b in results["baselines"]]
     terminal.print_table(
         [f"cell, on {entry}", "solved", "success", "95% interval"],
         [
@@ -108,18 +140,26 @@ def _print_results(results: dict[str, Any], entry: str) -> None:
 
 
 def _exit_if_failed(results: dict[str, Any]) -> None:
-    if failed := [cell for cell in results["cells"] if cell["error"]]:
+    if failed := [c for c in results["cells"] + results.get("baselines", []) if c["error"]]:
         lines = [f"{cell['name']}, {cell['error']}" for cell in failed]
-        print("The study is incomplete. These cells failed:", *lines, sep="\n  ", file=sys.stderr)
+        print("The study is incomplete. These failed:", *lines, sep="\n  ", file=sys.stderr)
         raise typer.Exit(terminal.INCOMPLETE)
 
 
 @app.command()
-def train(study: Study, out: Out, smoke: Smoke = False) -> None:
+def train(
+    study: Study,
+    out: Out,
+    smoke: Smoke = False,
+    on: On = "local",
+    devices: Devices = 1,
+    shard: Shard = False,
+    jobs: Jobs = None,
+    cores: Cores = None,
+    slurm: Slurm = None,
+) -> None:
     """Only train a study's cells. `run` on the same folder goes on from there."""
-    from praxis_vla.study.run import run_study
-
-    results = run_study(study, out, smoke=smoke, evaluate=False)
+    results = _run_study(locals(), evaluate=False)
     for cell in results["cells"]:
         for log in cell["training"]:
             print(out / "cells" / cell["name"] / f"seed-{log['seed']}" / "checkpoint")
@@ -248,8 +288,21 @@ def interpret(
 
 
 @app.command()
+def export(
+    source: Annotated[str, Argument(help="A checkpoint's or a codec's folder.")],
+    to: Annotated[str, Argument(help="A new folder, or hf://OWNER/NAME to upload it.")],
+    run: Annotated[list[Path] | None, Option(help="For its card; by default the study's.")] = None,
+    public: Annotated[bool, Option("--public", help="Make a new Hub repository public.")] = False,
+) -> None:
+    """Copy or upload a cell or a codec, with a card. LeRobot's commands take such a cell too."""
+    from praxis_vla.study.export import export as write
+
+    print(f"Exported: {write(source, to, run, public=public)}")
+
+
+@app.command()
 def serve(
-    checkpoint: Annotated[Path, Argument(help="A cell's checkpoint folder.")],
+    checkpoint: Annotated[str, Argument(help="A cell's checkpoint folder, or hf://OWNER/NAME.")],
     bind: evaluator.Bind = DEFAULT_ADDRESS,
     batch_size: evaluator.ServerBatch = 64,
     keys: evaluator.Keys = None,

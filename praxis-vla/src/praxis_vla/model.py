@@ -33,7 +33,9 @@ class Inputs:
 def encode_cameras(backbone: Backbone | Dino, images: Sequence[Tensor]) -> Tensor:
     """(B, C, T, any). Cameras of one size pass through the tower together."""
     if len({camera.shape for camera in images}) > 1:
-        return torch.stack([backbone.encode_images(camera) for camera in images], dim=1)
+        each = [backbone.encode_images(camera) for camera in images]
+        with torch.autocast(each[0].device.type, enabled=False):  # It cannot stack halves.
+            return torch.stack(each, dim=1)
     stacked = torch.stack(list(images), dim=1)
     return backbone.encode_images(stacked.flatten(0, 1)).unflatten(0, stacked.shape[:2])
 

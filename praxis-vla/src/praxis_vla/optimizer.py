@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from praxis_contracts import PraxisError
 from praxis_contracts.progress import track
 
+_LAYOUT = ("device_mesh", "placements")  # Of a parameter that is split among processes.
+
 
 class Optimizer:
     def __init__(
@@ -57,6 +59,10 @@ class Optimizer:
         state: dict[int, dict[str, Tensor]] = {}
         for key, value in tensors.items():
             number, name = key.split(".")
+            if name != "step" and hasattr(own := self._parameters[int(number)], "placements"):
+                from torch.distributed.tensor import distribute_tensor
+
+                value = distribute_tensor(value, *(getattr(own, k) for k in _LAYOUT))
             state.setdefault(int(number), {})[name] = value
         self._adam.load_state_dict({**self._adam.state_dict(), "state": state})
 

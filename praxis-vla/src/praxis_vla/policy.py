@@ -23,9 +23,12 @@ from praxis_contracts import (
     episode_seed,
 )
 from praxis_contracts.fingerprints import fingerprint
+from praxis_vla.cell import CellConfig
 from praxis_vla.checkpoint import load_model, read_about
+from praxis_vla.deployment import deploy
 from praxis_vla.hardware import Hardware
 from praxis_vla.heads import Memory, Seen
+from praxis_vla.hub import locate
 from praxis_vla.model import Inputs, Model, encode_cameras
 from praxis_vla.noise import Noise
 
@@ -59,6 +62,18 @@ class CellPolicy:
     def extras(self) -> dict[str, np.ndarray]:
         return self._extras
 
+    def prepare(self) -> None:
+        """Compile before the first step's deadline runs."""
+        contract, names = self.model.contract, ["first", "second"]
+        seen: dict[str, Any] = {STATE: np.zeros(contract.state_dim, np.float32)}
+        seen |= {IMAGES + c: np.zeros((*size, 3), np.uint8) for c, size in contract.cameras.items()}
+        for count in (1, 2) if self.model.cell.compile else ():
+            self.reset(ids := names[:count])
+            each = seen | {TASK: "go on" * count}
+            self.act([each] * count, action_spec=contract.action, episode_ids=ids)
+            self.end(ids)
+
+    @torch.inference_mode()
     def act(
         self,
         observations: Sequence[Observation],
@@ -93,7 +108,6 @@ class CellPolicy:
             )
         return bounded
 
-    @torch.no_grad()
     def _advise(
         self, inputs: Inputs, observations: Sequence[Observation], keys: Sequence[Sequence[int]]
     ) -> None:
@@ -128,15 +142,18 @@ def load_policy(
     *,
     device: str | None = None,
     precision: str | None = None,
-    **inference: Mapping[str, Any],
+    **inference: Any,
 ) -> CellPolicy:
     """Load a checkpoint. It runs in bf16 only if it was trained so and the hardware has it."""
-    about = read_about(folder := Path(folder))
+    about = read_about(folder := locate(folder))
     hardware = Hardware.find(precision or about["precision"].replace("bf16", "auto"), device)
-    model = load_model(folder, **inference).requires_grad_(False).use(hardware)
-    content = [about["weights"], about["sources"], about["contract"], model.cell.dump()]
-    smoke = "smoke:" * about.get("smoke", False)
-    return CellPolicy(model, f"{smoke}{model.cell.name}@{fingerprint(content)}/{hardware}")
+    model = deploy(load_model(folder, **inference), hardware)
+    return CellPolicy(model, f"{identify(about, model.cell)}/{hardware}")
+
+
+def identify(about: Mapping[str, Any], cell: CellConfig) -> str:
+    content = [about["weights"], about["sources"], about["contract"], cell.dump()]
+    return f"{'smoke:' * about.get('smoke', False)}{cell.name}@{fingerprint(content)}"
 
 
 def load_for_evaluator(reference: str, config: object) -> CellPolicy:

@@ -58,7 +58,7 @@ def _download(model: str, revision: str | None, weights: bool) -> Path:
         ) from error
 
 
-def load(kind: Any, folder: Path, layers: int | None, attention: str) -> Any:
+def load(kind: Any, folder: Path, layers: int | None, attention: Any) -> Any:
     """The model with its first `layers` language layers. A missing weight is an error."""
     import torch
     from transformers import AutoConfig

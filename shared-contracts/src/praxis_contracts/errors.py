@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from importlib import util
 
 
 class PraxisError(Exception):
@@ -23,6 +24,15 @@ class PolicyError(PraxisError):
 
 class ServerUnreachable(PraxisError):
     """A policy server did not answer in time, or no longer knows this client."""
+
+
+def require(module: str, package: str, extra: str) -> None:
+    """Refuse to go on without an optional dependency."""
+    if util.find_spec(module) is None:
+        raise PraxisError(
+            f"this needs the extra {package}[{extra}]. Add it with `pip install "
+            f"{module.replace('_', '-')}`."
+        )
 
 
 def describe(error: BaseException) -> str:

@@ -26,6 +26,7 @@ class Policy(Protocol):
 
     - `spec`: a `PolicySpec`, checked against the benchmark before the first step;
     - `identity`: a string that changes whenever its behavior does, which lets runs resume;
+    - `prepare()`: slow loading, called after that check and under no deadline;
     - `end(episode_ids)`: called when episodes are over, so that it can free their state;
     - `extras()`: called after each `act`; arrays with a row per episode (timings, activations),
       which go to the traces.
@@ -61,3 +62,8 @@ def episode_seed(episode_id: str) -> int:
 def end_episodes(policy: Policy, episode_ids: Sequence[str]) -> None:
     if episode_ids and hasattr(policy, "end"):
         policy.end(episode_ids)
+
+
+def prepare(policy: object) -> None:
+    if hasattr(policy, "prepare"):
+        policy.prepare()

@@ -15,7 +15,7 @@ import zmq
 from praxis_contracts import wire
 from praxis_contracts.errors import ContractError, describe
 from praxis_contracts.loading import identity_of
-from praxis_contracts.policy import Observation, Policy, client_episode_id, end_episodes
+from praxis_contracts.policy import Observation, Policy, client_episode_id, end_episodes, prepare
 from praxis_contracts.specs import Contract
 from praxis_contracts.transport import DEFAULT_ADDRESS, Endpoint
 from praxis_contracts.validation import check_observation, check_policy, query, spec_of
@@ -59,6 +59,7 @@ class PolicyServer:
         batch_size: int = 64,
         identity: str | None = None,
     ) -> None:
+        prepare(policy)
         self._policy = policy
         self._spec = spec_of(policy)
         self._identity = identity or identity_of(policy)

@@ -97,7 +97,7 @@ def private_address(address: str, *, bind: bool, encrypted: bool) -> str:
     address = address.replace("tcp://localhost:", "tcp://127.0.0.1:")
     if not address.startswith("tcp://"):
         raise PraxisError(f"{address!r} is not an address. Use tcp://HOST:PORT or ipc://PATH.")
-    if not encrypted and not _is_loopback(address):
+    if not encrypted and not is_loopback(address):
         raise PraxisError(
             f"{address} is not a loopback address, so it needs CURVE keys. Make them with "
             "`praxis-eval keys FOLDER`, and pass `--keys FOLDER` to the server and its clients."
@@ -105,7 +105,7 @@ def private_address(address: str, *, bind: bool, encrypted: bool) -> str:
     return address
 
 
-def _is_loopback(address: str) -> bool:
+def is_loopback(address: str) -> bool:
     try:
         # After a semicolon ZeroMQ reads a second address, which is the real peer.
         host = urlsplit(address).hostname or ""

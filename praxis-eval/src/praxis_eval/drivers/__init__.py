@@ -116,6 +116,10 @@ class Driver(ABC):
     def default_tasks(self) -> Sequence[str]:
         return list(self.tasks())
 
+    def simplest_task(self) -> str:
+        """A task or a group. `doctor` asks for it, so it needs no assets that are optional."""
+        return self.default_tasks()[0]
+
     def starts(self, task: str) -> int | None:
         """The number of start states, where they are a fixed list."""
         return None

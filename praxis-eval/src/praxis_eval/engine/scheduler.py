@@ -17,7 +17,6 @@ from praxis_contracts import (
     ContractError,
     Policy,
     PraxisError,
-    RemotePolicy,
     ServerUnreachable,
     wire,
 )
@@ -25,15 +24,20 @@ from praxis_contracts.errors import describe
 from praxis_contracts.policy import end_episodes
 from praxis_contracts.validation import check_policy, query, spec_of
 from praxis_eval.benchmark import Benchmark
+from praxis_eval.engine import ray_host
 from praxis_eval.engine.deadline import deadline
+from praxis_eval.engine.hosts import LocalHost
 from praxis_eval.engine.pool import Pool, Process
 from praxis_eval.engine.rollout import Outcome, Playback, Rollout
 from praxis_eval.episodes import Episode
+from praxis_eval.policies import CONNECTED
 
 logger = logging.getLogger(__name__)
 
 
-def default_workers() -> int:
+def default_workers(on: str = "local") -> int:
+    if on != "local":
+        return max(ray_host.cores(on), 1)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, 16)
 
@@ -42,15 +46,21 @@ class Engine:
     """Starts its workers at once, so that they load while the caller loads a policy."""
 
     def __init__(
-        self, benchmark: Benchmark, tasks: Sequence[str], workers: int, timeout: float = 60.0
+        self,
+        benchmark: Benchmark,
+        tasks: Sequence[str],
+        workers: int,
+        timeout: float = 60.0,
+        on: str = "local",
     ) -> None:
+        host = LocalHost(benchmark) if on == "local" else ray_host.RayHost(benchmark, on)
         self._benchmark = benchmark
         self._workers = workers
         self._timeout = timeout
         self._description: dict[str, Any] = {}
         self._pending: dict[str, deque[Rollout]] = {}
         self._active: dict[Process, Rollout] = {}
-        self._pool = Pool(benchmark, tasks, timeout)
+        self._pool = Pool(host, tasks, timeout)
         for _ in range(workers):
             self._pool.spawn()
 
@@ -63,6 +73,8 @@ class Engine:
     def describe(self) -> dict[str, Any]:
         """The `contract`, `max_steps`, `instructions`, `renderer` and `versions` in the workers."""
         while not self._description:
+            if not self._pool.processes:
+                self._pool.spawn()
             for process, message in self._pool.events():
                 self._handle(process, message)
         return self._description
@@ -134,7 +146,10 @@ class Engine:
         op = message.pop("op")
         if op == "hello":
             if self._description not in ({}, message):
-                raise PraxisError("the simulator's installation changed during the run.")
+                raise PraxisError(
+                    "workers have different simulators or renderers: the installation changed "
+                    "during the run, or differs between nodes. Make them alike, and run again."
+                )
             self._description = message
         elif op == "ask":
             rollout = self._active[process]
@@ -149,7 +164,7 @@ class Engine:
                 return rollout.fail(message["error"])
             logger.warning("retrying %s, because %s", rollout.episode.id, message["error"])
             self._again(Rollout(rollout.episode, message["error"], rollout.alone))
-        elif process.task is None:
+        elif message["fatal"]:
             raise PraxisError(f"{self._benchmark.name} cannot start: {message['error']}")
         return None
 
@@ -196,7 +211,7 @@ class Engine:
                 self._pool.send(process, {"op": "play", "actions": actions})
 
     def _deadline(self) -> contextlib.AbstractContextManager[None]:
-        remote = isinstance(self._policy, RemotePolicy)  # It keeps its own.
+        remote = isinstance(self._policy, CONNECTED)  # It keeps its own.
         return contextlib.nullcontext() if remote else deadline(self._timeout)
 
     def _again(self, rollout: Rollout) -> None:

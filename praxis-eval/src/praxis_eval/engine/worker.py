@@ -2,9 +2,7 @@
 
 import faulthandler
 import json
-import os
 import pkgutil
-import signal
 import sys
 import threading
 import time
@@ -12,6 +10,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Sequence
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from packaging.requirements import Requirement
 
 from praxis_contracts import EXECUTED_ACTIONS, IMAGES, STATE, STEP, TASK, wire
 from praxis_contracts.errors import ContractError, PraxisError, describe
+from praxis_contracts.lifeline import end_with_parent
 from praxis_contracts.transport import Endpoint
 from praxis_contracts.validation import check_actions, check_observation
 from praxis_eval.drivers import Driver, Simulator
@@ -32,7 +32,9 @@ class Worker:
     def __init__(self, job: dict[str, Any]) -> None:
         self._job = job
         self._timeout: float = job["timeout"]
-        self._endpoint = Endpoint(job["address"], bind=False)
+        self._endpoint = Endpoint(
+            job["address"], bind=False, keys=job["keys"] and Path(job["keys"])
+        )
         self._endpoint.socket.sndhwm = 64
         self._simulator: Simulator | None = None
         self._task: str | None = None
@@ -176,11 +178,6 @@ def load_driver(job: dict[str, Any]) -> Driver:
     return kind(kind.settings_type.model_validate(job["settings"]), job["argument"])
 
 
-def _exit_with_engine(pipe: int) -> None:
-    os.read(pipe, 1)  # Returns when the engine's end closes, also if it was killed.
-    os.killpg(0, signal.SIGKILL)
-
-
 def main() -> None:
     job = json.loads(sys.stdin.readline())
     if job.get("download"):
@@ -190,6 +187,5 @@ def main() -> None:
             sys.exit(describe(error))
         return
     faulthandler.enable()
-    threading.Thread(target=_exit_with_engine, args=[os.dup(0)], daemon=True).start()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # A simulator that asks a question gets no wait.
+    end_with_parent()
     Worker(job).run()

@@ -93,6 +93,11 @@ class Backbone(nn.Module, ABC):
     def calibrate(self, sample: Callable[[], Tensor]) -> None:
         """Called once before training. `sample` computes features (N, C, T, any) of the data."""
 
+    def deploy(self) -> nn.Module:
+        """It will only infer from now on, and may rearrange itself for speed. Return its language
+        layers, which `quantize` acts on."""
+        return nn.ModuleList()
+
     def pretrained_keys(self) -> set[str]:
         """State that the constructor loads and training leaves alone. Checkpoints omit it."""
         return set()

@@ -21,7 +21,7 @@ class PaliGemma2Config(StockConfig):
 class PaliGemma2(StockBackbone):
     config_type = PaliGemma2Config
     text_attribute = "language_model"
-    attention = "eager"  # The fused kernel cannot soft-cap the scores.
+    soft_caps = True
     bidirectional = True
     first_position = 1
 

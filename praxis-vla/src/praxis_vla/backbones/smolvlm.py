@@ -2,10 +2,14 @@
 
 from typing import Any, ClassVar
 
+import torch
 from pydantic import Field
 from torch import Tensor
 
 from praxis_vla.backbones.stock import StockBackbone, StockConfig
+from praxis_vla.kernels import on_onednn, product, register_attention
+
+_PIXELS_IN_CACHE = 2**18
 
 
 class SmolVLMConfig(StockConfig):
@@ -38,5 +42,22 @@ class SmolVLM(StockBackbone):
             pad_token_id=259,
         )
 
+    def tower_attention(self) -> str:
+        return register_attention()
+
     def see(self, pixels: Tensor) -> Tensor:
-        return self.model.connector(self.model.vision_model(pixels).last_hidden_state)
+        if pixels.is_cpu and len(pixels) > (size := _PIXELS_IN_CACHE // pixels.shape[-1] ** 2):
+            return torch.cat([self.see(part) for part in pixels.split(size)])
+        tower = self.model.vision_model
+        patches = pixels[:, 0, :: tower.patch_size, :: tower.patch_size]
+        hidden = tower.embeddings(pixels, torch.ones_like(patches, dtype=torch.bool))
+        for layer in tower.encoder.layers:
+            hidden = hidden + layer.self_attn(layer.layer_norm1(hidden))[0]
+            hidden = hidden + _mlp(layer.mlp, layer.layer_norm2(hidden))
+        return self.model.connector(tower.post_layernorm(hidden))
+
+
+def _mlp(mlp: Any, x: Tensor) -> Tensor:
+    if on_onednn(mlp.fc1.weight) and mlp.config.hidden_act == "gelu_pytorch_tanh":
+        return mlp.fc2(product(x, mlp.fc1.weight, mlp.fc1.bias, gelu=True))
+    return mlp(x)

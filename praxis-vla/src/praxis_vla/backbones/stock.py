@@ -15,6 +15,8 @@ from torch.utils.checkpoint import checkpoint
 from praxis_contracts import PraxisError
 from praxis_vla import pretrained
 from praxis_vla.backbones import Backbone, BackboneConfig, Prefix, States
+from praxis_vla.backbones.fused import FusedLayer
+from praxis_vla.kernels import register_attention
 from praxis_vla.pretrained import TINY
 
 MAX_INSTRUCTION_TOKENS = 512
@@ -52,9 +54,22 @@ class StockConfig(BackboneConfig):
         return self.replace(model=TINY, revision=None, layers=None, image_size=size)
 
 
+class _Cache:
+    """Each layer's keys and values so far, behind the one method that stock layers call."""
+
+    def __init__(self) -> None:
+        self._layers: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def update(self, keys: Tensor, values: Tensor, layer: int, *unused: Any) -> tuple[Tensor, ...]:
+        if known := self._layers.get(layer):
+            keys, values = torch.cat([known[0], keys], 2), torch.cat([known[1], values], 2)
+        self._layers[layer] = keys, values
+        return keys, values
+
+
 @dataclass
 class _Memory:
-    cache: Any
+    cache: _Cache
     valid: Tensor  # (B, tokens so far)
     next_position: Tensor  # (1, B, 1)
 
@@ -65,7 +80,8 @@ class StockBackbone(Backbone):
     config: StockConfig
     text_attribute: ClassVar[str]
     """Where the model keeps its language model."""
-    attention: ClassVar[str] = "sdpa"
+    soft_caps: ClassVar[bool] = False
+    """Its attention caps the scores, which only transformers' eager form does."""
     bidirectional: ClassVar[bool] = False
     first_position: ClassVar[int] = 0
 
@@ -78,6 +94,9 @@ class StockBackbone(Backbone):
     @abstractmethod
     def see(self, pixels: Tensor) -> Tensor:
         """(N, 3, size, size) to (N, T, k·W): the embeddings, then any additions to early layers."""
+
+    def tower_attention(self) -> str:
+        return "sdpa"
 
     def prompt(self, instruction: str) -> list[int]:
         return self.tokenize(instruction + "\n")
@@ -93,13 +112,14 @@ class StockBackbone(Backbone):
     def __init__(self, config: StockConfig, state_dim: int, source: str = "") -> None:
         super().__init__(config, state_dim)
         self._tokenizer: Any = None
+        self._fused = False
+        language = "eager" if self.soft_caps else register_attention()
+        attention = {"": "sdpa", "text_config": language, "vision_config": self.tower_attention()}
         if config.model == TINY:
             tiny = self.tiny_config()
             with torch.random.fork_rng([]):  # Like pretrained weights, the same for every seed.
                 torch.default_generator.manual_seed(0)
-                self.model = self.stock_class()._from_config(
-                    tiny, attn_implementation=self.attention
-                )
+                self.model = self.stock_class()._from_config(tiny, attn_implementation=attention)
             pretrained.keep_layers(self.text.config, config.layers)
             del self.text.layers[self.text.config.num_hidden_layers :]
         else:
@@ -107,9 +127,7 @@ class StockBackbone(Backbone):
 
             folder = pretrained.locate(config.model, source or config.source())
             with torch.random.fork_rng([]):
-                self.model = pretrained.load(
-                    self.stock_class(), folder, config.layers, self.attention
-                )
+                self.model = pretrained.load(self.stock_class(), folder, config.layers, attention)
             if not (folder / "tokenizer.json").is_file():
                 raise PraxisError(f"{folder} lacks tokenizer.json. Save the tokenizer beside it.")
             self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -118,6 +136,7 @@ class StockBackbone(Backbone):
             self._tokenizer.encode_special_tokens = True  # "<image>" in an instruction is text.
         self._prompts = functools.lru_cache(maxsize=4096)(self.prompt)
         self.width, self.depth = self.text.config.hidden_size, len(self.text.layers)
+        self._windows = [getattr(x.self_attn, "sliding_window", None) for x in self.text.layers]
         with torch.no_grad():
             self.embedding_scale = float(self.text.embed_tokens(torch.arange(256)).std())
         # A robot without state still gets the token, which is then the bias alone.
@@ -148,6 +167,12 @@ class StockBackbone(Backbone):
 
     def pretrained_keys(self) -> set[str]:
         return set() if self.config.model == TINY else self._frozen
+
+    def deploy(self) -> nn.Module:
+        self._fused = all(map(FusedLayer.fits, self.text.layers))
+        for number in range(self.depth) if self._fused else ():
+            self.text.layers[number] = FusedLayer(self.text.layers[number])
+        return self.text.layers
 
     def tokenize(self, text: str) -> list[int]:
         if self._tokenizer is None:
@@ -227,11 +252,13 @@ class StockBackbone(Backbone):
         positions = torch.cat([prefix.positions, later], dim=2)
         memory = None
         if remember:
-            from transformers import DynamicCache
-
-            memory = _Memory(DynamicCache(), valid, positions[..., -1:] + 1)
+            memory = _Memory(_Cache(), valid, positions[..., -1:] + 1)
         additions = [F.pad(addition, (0, 0, 0, extra)) for addition in prefix.additions]
-        outputs = self._run(hidden, positions, valid, groups, memory and memory.cache, additions)
+        if self.config.tune == "frozen" and hidden.requires_grad and not self.bidirectional:
+            outputs = self._run_frozen(hidden, positions, valid, groups, length - 1, additions)
+        else:
+            cache = memory and memory.cache
+            outputs = self._run(hidden, positions, valid, groups, cache, additions)
         layers = [output[:, :length] for output in outputs]
         return States(layers, prefix.valid, self.text.norm(outputs[-1][:, length:]), memory)
 
@@ -242,6 +269,23 @@ class StockBackbone(Backbone):
         memory.next_position = memory.next_position + size
         groups = (torch.arange(known + size, device=block.device) >= known).long()
         return self.text.norm(self._run(block, positions, memory.valid, groups, memory.cache)[-1])
+
+    def _run_frozen(
+        self,
+        hidden: Tensor,
+        positions: Tensor,
+        valid: Tensor,
+        groups: Tensor,
+        split: int,
+        additions: Sequence[Tensor],
+    ) -> list[Tensor]:
+        """Nothing that trains reaches the tokens before the state's, so they need no gradient."""
+        cache, early, late = _Cache(), slice(split), slice(split, None)
+        with torch.no_grad():
+            given = hidden[:, early], positions[..., early], valid[:, early], groups[early]
+            first = self._run(*given, cache, [addition[:, early] for addition in additions])
+        second = self._run(hidden[:, late], positions[..., late], valid, groups, cache)
+        return [torch.cat(parts, dim=1) for parts in zip(first, second, strict=True)]
 
     def _run(
         self,
@@ -254,12 +298,13 @@ class StockBackbone(Backbone):
     ) -> list[Tensor]:
         """Each layer's output. `valid` and `groups` cover the cache's tokens too."""
         rotary = self.text.rotary_emb(hidden, positions if len(positions) > 1 else positions[0])
+        rotary = FusedLayer.rotation(*rotary) if self._fused else rotary
         mask = functools.cache(functools.partial(_mask, valid, groups, hidden.shape[1]))
         outputs = []
         for number, layer in enumerate(self.text.layers):
             call = functools.partial(
                 layer,
-                attention_mask=mask(getattr(layer.self_attn, "sliding_window", None)),
+                attention_mask=mask(self._windows[number]),
                 position_embeddings=rotary,
                 past_key_values=cache,
             )
@@ -278,4 +323,5 @@ def _mask(valid: Tensor, groups: Tensor, queries: int, window: int | None) -> Te
     if window is not None:  # Distance does not count padding, and a group always sees itself.
         index = valid.cumsum(1)
         sees = sees & ((index[:, -queries:, None] - index[:, None] < window) | (groups == own))
-    return torch.where(sees, 0.0, -torch.inf)[:, None]
+    mask, kind = torch.where(sees, 0.0, -torch.inf)[:, None], valid.device.type
+    return mask.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else mask

@@ -55,7 +55,8 @@ def load_inputs(
     instructions = [corpus.instructions[task] for task in corpus.tasks[rows]]
     inputs = Inputs(instructions, torch.from_numpy(corpus.states[rows]).to(device))
     for store in stores:
-        parts = [part.to(device) for part in store.read(np.searchsorted(corpus.pictured, rows))]
+        read = store.read(np.searchsorted(corpus.pictured, rows), pinned=device.type == "cuda")
+        parts = [part.to(device, non_blocking=True) for part in read]
         if store.kind == "features":
             (inputs.features,) = parts
         elif store.kind == "notes":

@@ -32,10 +32,10 @@ class RowStore:
         self.shapes = [tuple(shape) for _, shape in self._parts]
         self.names: list[str] = about["names"]
 
-    def read(self, rows: np.ndarray) -> list[Tensor]:
+    def read(self, rows: np.ndarray, *, pinned: bool = False) -> list[Tensor]:
         parts = []
         for number, (dtype, shape) in enumerate(self._parts):
-            part = torch.empty(len(rows), *shape, dtype=dtype)
+            part = torch.empty(len(rows), *shape, dtype=dtype, pin_memory=pinned)
             with (path := self._folder / f"{number}.rows").open("rb", buffering=0) as file:
                 for row, target in zip(
                     rows, part.view(len(rows), -1).view(torch.uint8).numpy(), strict=True

@@ -88,6 +88,10 @@ class Objective(nn.Module, ABC):
         super().__init__()
         self.config = config
 
+    def repeated(self) -> list[nn.Module]:
+        """Parts that run many times in a query, on the same shapes. They are worth compiling."""
+        return []
+
     @abstractmethod
     def losses(
         self, backbone: Backbone, prefix: Prefix, targets: Targets, noise: Noise

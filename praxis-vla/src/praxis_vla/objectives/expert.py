@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from praxis_contracts import PraxisError
+from praxis_vla.kernels import attend
 from praxis_vla.objectives import Steering
 
 Context = list[tuple[Tensor, Tensor] | None]
@@ -42,12 +43,12 @@ class _Layer(nn.Module):
         projected = self.project(self.norms[0](x))
         if context is None:
             queries, keys, values = self.heads(projected, 3)
-            read = F.scaled_dot_product_attention(queries, keys[:, :, :own], values[:, :, :own])
+            read = attend(queries, keys[:, :, :own], values[:, :, :own])
             if own < x.shape[1]:
                 added = keys[:, :, own:], values[:, :, own:]
-                read = read + gate * F.scaled_dot_product_attention(queries, *added)
+                read = read + gate * attend(queries, *added)
         else:
-            read = F.scaled_dot_product_attention(self.heads(projected, 1)[0], *context, mask)
+            read = attend(self.heads(projected, 1)[0], *context, mask)
         x = x + self.output(read.transpose(1, 2).flatten(2))
         switch, value = self.up(self.norms[1](x)).chunk(2, dim=-1)
         return x + self.down(F.silu(switch) * value)
@@ -76,13 +77,16 @@ class Expert(nn.Module):
             for layer, read in zip(layers, self.reads, strict=True)
         ]
 
-    def forward(self, x: Tensor, context: Context, valid: Tensor, steering: Steering) -> Tensor:
+    def forward(
+        self, x: Tensor, context: Context, valid: Tensor, added: Tensor | None, gates: Tensor | None
+    ) -> Tensor:
+        """`added` and `gates` are a steering's."""
         mask, own = torch.where(valid, 0.0, -torch.inf)[:, None, None], x.shape[1]
-        if steering.tokens is not None:
+        if added is not None:
             if None not in self.reads:
                 raise PraxisError("an expert of one layer reads no added token. Give it two.")
-            x = torch.cat([x, steering.tokens], dim=1)
+            x = torch.cat([x, added], dim=1)
         for number, layer in enumerate(self.layers):
-            gate = None if steering.gates is None else steering.gates[number]
+            gate = None if gates is None else gates[number]
             x = layer(x, context[number], mask, own, gate)
         return self.norm(x[:, :own])

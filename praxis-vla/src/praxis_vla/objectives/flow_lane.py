@@ -51,7 +51,7 @@ class FlowLane(nn.Module):
         angles = 2 * math.pi * t / periods
         clock = self.clock(torch.cat([angles.sin(), angles.cos()], dim=-1))
         embedded = self.embed(x) + self.times + clock + steering.bias
-        return self.expert(embedded, context, valid, steering)
+        return self.expert(embedded, context, valid, steering.tokens, steering.gates)
 
     def losses(
         self, states: States, chunks: Tensor, noise: Noise, steer: Steer

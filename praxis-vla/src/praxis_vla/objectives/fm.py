@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from praxis_vla.backbones import Backbone, BackboneConfig, Prefix
 from praxis_vla.codecs import Codec, Properties
@@ -27,6 +27,9 @@ class FM(Objective):
         super().__init__(config, backbone, codec, horizon, dim)
         self.flow = FlowLane(config, backbone, horizon, dim)
         self.geometry = self.flow.geometry
+
+    def repeated(self) -> list[nn.Module]:
+        return [self.flow.expert]
 
     def losses(
         self,

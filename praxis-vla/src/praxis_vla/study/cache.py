@@ -24,10 +24,14 @@ class Stage:
     seconds: float
     reused: bool
 
+    def describe(self) -> dict[str, Any]:
+        name = self.folder.name
+        return {"kind": self.kind, "name": name, "seconds": self.seconds, "reused": self.reused}
+
 
 class Cache:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._failed: dict[Path, Exception] = {}
         self.stages: dict[Path, Stage] = {}
         """Those that this process has asked for."""
@@ -41,7 +45,7 @@ class Cache:
         resumes: bool = False,
     ) -> Path:
         """The stage's folder. `build` fills it; if it `resumes`, it finds there what it left."""
-        folder = self._folder / f"{kind}-{fingerprint(inputs)}"
+        folder = self.folder / f"{kind}-{fingerprint(inputs)}"
         if folder in self._failed:  # Other cells need it too, and it would only fail again.
             raise self._failed[folder]
         if folder not in self.stages:
@@ -60,7 +64,7 @@ class Cache:
         build: Callable[[Path], object],
         resumes: bool,
     ) -> Stage:
-        (locks := self._folder / ".locks").mkdir(parents=True, exist_ok=True)
+        (locks := self.folder / ".locks").mkdir(parents=True, exist_ok=True)
         with FileLock(locks / folder.name):
             if (folder / _DONE).exists():
                 return Stage(kind, folder, read_json(folder / _DONE, _VERSION)["seconds"], True)

@@ -18,6 +18,7 @@ from praxis_vla.axis import as_mapping
 from praxis_vla.cell import AXES
 from praxis_vla.interpret.config import InterpretConfig
 from praxis_vla.settings import Acts, ImpossibleCell, OneOrMore, Settings, field_name, first_problem
+from praxis_vla.study.baselines import Baseline, Baselines
 from praxis_vla.study.experiment import Experiment, Misplaced, folder_name, resolve
 from praxis_vla.study.source import Place, StudyFile
 
@@ -37,6 +38,7 @@ class _Document(Settings):
     vary: _Values | None = None
     sweeps: dict[str, Any] | None = None
     interpret: Any = False
+    baselines: Baselines | None = None
     seeds: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**31)], ...], OneOrMore] = Field(
         (0,), min_length=1, max_length=100
     )
@@ -64,6 +66,7 @@ class Plan:
     question: str | None
     seeds: tuple[int, ...]
     interpret: InterpretConfig | None
+    baselines: dict[str, Baseline]
     points: list[Point] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     skipped: list[dict[str, str]] = field(default_factory=list)
@@ -114,7 +117,13 @@ class _Planner:
             document.question,
             document.seeds,
             self._interpret(document.interpret),
+            {
+                folder_name(name): each.beside(file.path.parent.resolve())
+                for name, each in (document.baselines or {}).items()
+            },
         )
+        if len({name.casefold() for name in self.plan.baselines}) < len(document.baselines or ()):
+            raise file.error(["baselines"], "two names would share a folder. Rename one.")
         self._known: dict[str, Point] = {}
         self._listed: dict[tuple[str | None, str], set[str]] = defaultdict(set)
         if document.vary:
@@ -278,6 +287,7 @@ class _Planner:
         ]
         plain = self._experiment(members) if members else self._base
         changed = differences(flatten(plain), flatten(experiment))
+        changed.pop("cell.quantize", None)  # It is part of a cell's own name.
         notes = [f"{path.rpartition('.')[2]}={setting(new)}" for path, (_, new) in changed.items()]
         name = stem = folder_name("+".join([experiment.cell.name, *dict.fromkeys(notes)]))
         taken = {point.name.casefold() for point in self.plan.points}

@@ -81,6 +81,35 @@ def summarize(
     }
 
 
+def against_baselines(
+    results: dict[str, Any], cells: dict[str, CellRecords], baselines: dict[str, CellRecords]
+) -> dict[str, Any]:
+    """Each cell minus each baseline. A baseline has one run, which stands for every seed."""
+    seeds, comparisons = len(results["seeds"]), []
+    for entry in results["evals"]:
+        pairs = {
+            (a, b): outcomes(other.runs[entry] * seeds + own.runs[entry]).reshape(2, seeds, -1)
+            for a, other in baselines.items()
+            for b, own in cells.items()
+            if other.runs[entry] and len(own.runs[entry]) == seeds
+        }
+        verdicts = judge(list(pairs.values()), len(baselines) * len(cells))
+        comparisons += [
+            {"a": a, "b": b, "eval": entry, "changed": ["the whole policy"], **verdict}
+            for (a, b), verdict in zip(pairs, verdicts, strict=True)
+        ]
+    listed = [
+        {
+            "name": name,
+            "error": own.error,
+            "evals": {entry: _score(own.runs[entry] or None) for entry in results["evals"]},
+        }
+        for name, own in baselines.items()
+    ]
+    complete = results["complete"] and not any(own.error for own in baselines.values())
+    return {"complete": complete, "baselines": listed, "baseline_comparisons": comparisons}
+
+
 def _score(runs: Sequence[Run] | None) -> dict[str, Any]:
     if runs is None:
         return {"success_rate": None, "ci95": None, "episodes": 0, "successes": 0, "per_task": {}}
@@ -89,16 +118,17 @@ def _score(runs: Sequence[Run] | None) -> dict[str, Any]:
     totals: dict[str, int] = defaultdict(int)
     streams = ["chunks", *(f"extras.{name}" for name in _COUNTED)]
     for trace in (run.trace(record["id"], streams) for run in runs for record in run.scored()):
-        totals["values"] += trace["chunks"].size
+        totals["values"] += np.size(trace.get("chunks", ()))
         for name in _COUNTED:
             totals[name] += int(np.sum(trace.get(f"extras.{name}", 0)))
     return {
         **_rate(solved),
         "per_seed": solved.mean(axis=1).tolist(),
         "per_task": {task: _rate(solved[:, tasks == task]) for task in runs[0].tasks},
-        "clipped_share": totals["clipped"] / totals["values"],
+        "clipped_share": totals["clipped"] / max(totals["values"], 1),
         "masked_share": totals["masked_tokens"] / totals["tokens"] if totals["tokens"] else None,
         "protocol": runs[0].info["protocol"],
+        "execute": max(record["execute"] or 1 for record in scored),
         "policies": [run.info["policy"] for run in runs],
     }
 

@@ -7,17 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from praxis_contracts.errors import PraxisError, describe
+from praxis_contracts.errors import PraxisError
 from praxis_contracts.storage import read_json, write_json
-from praxis_eval.records import exclusive
+from praxis_eval.records import Run, exclusive
+from praxis_vla.settings import parse
 from praxis_vla.study.cache import Cache
-from praxis_vla.study.experiment import Experiment, simulator_facts
+from praxis_vla.study.clusters import Resources
+from praxis_vla.study.experiment import simulator_facts
 from praxis_vla.study.explain import explain
 from praxis_vla.study.feature_report import interpret
 from praxis_vla.study.fit import check_corpus, check_data, on_hub
+from praxis_vla.study.foreman import Foreman
+from praxis_vla.study.jobs import Done, Job
 from praxis_vla.study.plan import Plan, read_plan
 from praxis_vla.study.report import write_study_report
-from praxis_vla.study.results import CellRecords, summarize
+from praxis_vla.study.results import CellRecords, against_baselines, summarize
 from praxis_vla.study.stages import Stages
 
 logger = logging.getLogger(__name__)
@@ -26,24 +30,28 @@ FORMAT_VERSION = 1
 
 
 def run_study(
-    study: Path | str, out: Path | str, *, smoke: bool = False, evaluate: bool = True
+    study: Path | str, out: Path | str, *, smoke: bool = False, evaluate: bool = True, **where: Any
 ) -> dict[str, Any]:
     """Returns what `results.json` holds. One cell's failure is recorded there and stops no other.
 
-    Without `evaluate` it only trains, and writes neither results nor a report.
+    Without `evaluate` it only trains, and writes neither results nor a report. `where` takes
+    `on`, `devices`, `shard`, `jobs`, `cores` and `slurm`, as the command does.
     """
-    plan, out = read_plan(study), Path(out)
+    plan, out, resources = read_plan(study), Path(out).absolute(), parse(Resources, where)
     notes, _ = check_data(plan)
     if smoke:
         plan = replace(plan, seeds=plan.seeds[:1])
     experiments = {p.name: p.experiment.smoke() if smoke else p.experiment for p in plan.points}
+    first, foreman = next(iter(experiments.values())), Foreman(resources)
+    # Seed by seed, so that an early stop leaves cells to compare.
+    jobs = [Job(n, e, seed, None, evaluate) for seed in plan.seeds for n, e in experiments.items()]
+    jobs += [Job(name, first, None, each) for name, each in plan.baselines.items() if evaluate]
     with exclusive(out):
         _claim(out, plan, smoke)
-        stages = Stages(Cache(out / "cache"), smoke=smoke)
-        for experiment in experiments.values():  # Whatever can be refused, before any training.
-            stages.pin(experiment)
-            for entry in experiment.eval if evaluate else ():
-                simulator_facts(entry)
+        cache = Cache(out / "cache")
+        stages = Stages(cache, smoke=smoke, devices=resources.devices, shard=resources.shard)
+        for job in jobs:  # Whatever can be refused, before any training.
+            _check(job, stages, resources)
         for point in plan.points:
             experiment = experiments[point.name]
             if on_hub(experiment.data):
@@ -55,18 +63,14 @@ def run_study(
             logger.info("Note: %s", note)
 
         records = {name: CellRecords() for name in experiments}
-        for seed in plan.seeds:  # Seed by seed, so that an early stop leaves cells to compare.
-            for name, experiment in experiments.items():
-                if records[name].error is None:
-                    view = out / "cells" / name / f"seed-{seed}"
-                    _run_cell(stages, experiment, seed, view, records[name], evaluate)
-        evals = [str(entry.name) for entry in plan.points[0].experiment.eval]
+        baselines = {job.name: CellRecords() for job in jobs if job.baseline}
+        for job, done in foreman.run(jobs, stages):
+            _record(job, done, (baselines if job.baseline else records)[job.name], out)
+        evals = [str(entry.name) for entry in first.eval]
         results = {"smoke": smoke, **summarize(explain(plan), records, evals), "notes": notes}
         if evaluate:
-            results["stages"] = [
-                {"kind": s.kind, "name": s.folder.name, "seconds": s.seconds, "reused": s.reused}
-                for s in stages.cache.stages.values()
-            ]
+            results |= against_baselines(results, records, baselines)
+            results["stages"] = list(foreman.stages.values())
             write_json(out / "results.json", FORMAT_VERSION, results)
             runs = {
                 name: own.runs[evals[0]][0] for name, own in records.items() if own.runs[evals[0]]
@@ -76,35 +80,36 @@ def run_study(
                 if plan.interpret is not None and runs:
                     features = interpret(runs, plan.interpret, out / "interpret")
             finally:  # A bad file of labels must not cost the report.
-                write_study_report(results, runs, features, stages.cache, out)
+                write_study_report(results, runs, features, cache, out)
     return results
 
 
-def _run_cell(
-    stages: Stages,
-    experiment: Experiment,
-    seed: int,
-    view: Path,
-    records: CellRecords,
-    evaluate: bool,
-) -> None:
-    try:
-        checkpoint = stages.checkpoint(experiment, seed)
-        records.trainings.append(
-            (stages.trained(experiment, seed), stages.quality(experiment, seed))
-        )
-        for stale in view.glob("*"):  # Links to an earlier version of the cell.
-            if stale.is_symlink():
-                stale.unlink()
-        _link(view / "checkpoint", checkpoint)
-        for entry in experiment.eval if evaluate else ():
-            run = stages.evaluation(checkpoint, entry)
-            records.runs[str(entry.name)].append(run)
-            _link(view / str(entry.name), run.folder)
-    except Exception as error:
-        records.error = f"seed {seed}: {describe(error)}"
-        traceback = None if isinstance(error, PraxisError) else error
-        logger.error("%s failed at %s", view.parent.name, records.error, exc_info=traceback)
+def _check(job: Job, stages: Stages, resources: Resources) -> None:
+    stages.pin(job.experiment)
+    job.experiment.train.check_processes(resources.devices)
+    for entry in job.experiment.eval if job.evaluate else ():
+        if resources.on == "local":  # A login node need not be able to render.
+            simulator_facts(entry)
+        if job.baseline is not None:
+            job.baseline.check(job.name, entry)
+
+
+def _record(job: Job, done: Done, records: CellRecords, out: Path) -> None:
+    if records.error is not None:
+        return
+    view, cache = out / "cells" / job.name / f"seed-{job.seed}", out / "cache"
+    if job.baseline is not None:
+        view = out / "baselines" / job.name
+    for stale in view.glob("*") if done.checkpoint or done.runs else ():
+        if stale.is_symlink():  # It leads to an earlier version of the cell.
+            stale.unlink()
+    if done.checkpoint and done.trained:
+        records.trainings.append((cache / done.trained, done.quality))
+        _link(view / "checkpoint", cache / done.checkpoint)
+    for entry, folder in done.runs.items():
+        records.runs[entry].append(Run(cache / folder))
+        _link(view / entry, cache / folder)
+    records.error = done.error and f"seed {job.seed}: " * (job.baseline is None) + done.error
 
 
 def _link(link: Path, target: Path) -> None:

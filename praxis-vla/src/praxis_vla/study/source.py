@@ -24,7 +24,7 @@ class StudyFile:
         self._lines: dict[Place, int] = {}
         self._values = 0
         if not path.is_file():
-            raise PraxisError(f"there is no study file {path}. Start from studies/quickstart.yaml.")
+            raise PraxisError(f"there is no study file {path}. `praxis-vla example` prints one.")
         if path.stat().st_size > MAX_BYTES:
             raise PraxisError(f"{path} is over {MAX_BYTES:,} bytes, the limit for a study file.")
         self._yaml = YAML(typ="safe", pure=True)

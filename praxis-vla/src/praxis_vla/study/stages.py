@@ -3,7 +3,6 @@
 A stale hit would be a wrong result, so inputs are content and not paths, and include the code.
 """
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import metadata
@@ -15,18 +14,16 @@ from safetensors.torch import load_file
 from torch import nn
 
 from praxis_contracts import PraxisError
-from praxis_contracts.fingerprints import code_fingerprint
-from praxis_contracts.storage import read_json
+from praxis_contracts.fingerprints import code_fingerprint, fingerprint
+from praxis_contracts.storage import read_json, write_json
 from praxis_eval.config import EvalConfig
 from praxis_eval.evaluation import evaluate
-from praxis_eval.records import Run
+from praxis_eval.policies import open_policy
 from praxis_vla.backbones import BACKBONES
 from praxis_vla.cell import AXES, CellConfig
 from praxis_vla.checkpoint import (
     FORMAT_VERSION,
-    adopt_backbone,
     link_model,
-    load_codec,
     read_about,
     save_codec,
     write_tensors,
@@ -36,24 +33,26 @@ from praxis_vla.collect import collect
 from praxis_vla.data.batches import fitting_chunks
 from praxis_vla.data.config import BenchmarkConfig, DataConfig, Source
 from praxis_vla.data.corpus import Corpus
-from praxis_vla.data.store import RowStore, store_features, store_pictures
+from praxis_vla.data.store import store_features, store_pictures
 from praxis_vla.hardware import Hardware
 from praxis_vla.latent_actions import PretrainConfig
-from praxis_vla.latent_actions.pretraining import Pretraining, pretraining_cell
-from praxis_vla.model import Model
+from praxis_vla.latent_actions.pretraining import pretraining_cell
 from praxis_vla.normalization import Normalizer
 from praxis_vla.policy import load_policy
 from praxis_vla.settings import Acts
+from praxis_vla.study.baselines import Baseline
 from praxis_vla.study.cache import Cache
 from praxis_vla.study.experiment import EvalEntry, Experiment, benchmark_of, simulator_facts
 from praxis_vla.study.preparations import QUALITY, WEIGHTS, Preparations
-from praxis_vla.train.loop import Trainer
+from praxis_vla.study.quantization import action_error
+from praxis_vla.train.order import Order
 
+_SCALING = "scaling.safetensors"
 _TRAINING = (Acts.AT_INFERENCE, Acts.ON_NO_RESULT)
 _LIBRARIES = ("torch", "transformers", "tokenizers", "peft", "vector-quantize-pytorch")
 _OWN_CODE = (
     *(collect, Corpus, Normalizer, fitting_chunks, store_pictures, store_features),
-    *(Trainer, link_model, load_policy, evaluate),
+    *(Order, link_model, load_policy, evaluate),
 )
 
 
@@ -67,11 +66,14 @@ def _samples(corpus: Corpus) -> list[Any]:
 
 
 class Stages:
-    def __init__(self, cache: Cache, *, smoke: bool = False) -> None:
-        self.cache, self._smoke = cache, smoke
+    def __init__(
+        self, cache: Cache, *, smoke: bool = False, devices: int = 1, shard: bool = False
+    ) -> None:
+        self.cache, self._smoke, self._devices, self._shard = cache, smoke, devices, shard
+        self.options = {"smoke": smoke, "devices": devices, "shard": shard}
+        self.conditions: dict[str, Any] = {}
+        """What this process has found, and no study file says. All of a study's must agree."""
         self._corpora: dict[str, Corpus] = {}
-        self._sources: dict[str, str] = {}
-        self._code = functools.cache(code_fingerprint)
         self._libraries = {name: metadata.version(name) for name in _LIBRARIES}
 
     def pin(self, experiment: Experiment) -> None:
@@ -81,6 +83,11 @@ class Stages:
         ]
         for code in (*_OWN_CODE, *_members(experiment.cell), *drivers):
             self._code(code)
+
+    def _code(self, code: Any) -> str:
+        if (key := f"the code of {code.__module__}") not in self.conditions:
+            self.conditions[key] = code_fingerprint(code)
+        return self.conditions[key]
 
     def get(
         self,
@@ -95,6 +102,8 @@ class Stages:
 
     def _simulator(self, config: BenchmarkConfig) -> dict[str, Any]:
         benchmark, facts = benchmark_of(config), simulator_facts(config)
+        key = f"the simulator {benchmark.name} ({benchmark.protocol})"
+        self.conditions[key] = [facts["versions"], facts["renderer"]]
         return {
             **config.dump(Acts.ON_NO_RESULT),
             "protocol": benchmark.describe_protocol(),
@@ -103,13 +112,15 @@ class Stages:
         }
 
     def machine(self, hardware: Hardware) -> list[Any]:
+        self.conditions["the libraries"] = self._libraries
+        self.conditions["the device and its best precision"] = str(Hardware.find())
         return [str(hardware), self._libraries]
 
     def source(self, member: Any) -> str:
         """Resolved once, so that all cells get one commit even if the Hub moves meanwhile."""
-        if (key := repr(member)) not in self._sources:
-            self._sources[key] = member.source()
-        return self._sources[key]
+        if (key := f"the weights of {member!r}") not in self.conditions:
+            self.conditions[key] = member.source()
+        return self.conditions[key]
 
     def corpus(self, data: DataConfig) -> Corpus:
         if (key := repr(data)) not in self._corpora:
@@ -122,7 +133,8 @@ class Stages:
                     lambda f: collect(config, f / "dataset"),
                 )
                 sources = [Source(path=str(folder / "dataset"))]
-            self._corpora[key] = Corpus(data, sources, self._smoke)
+            self._corpora[key] = corpus = Corpus(data, sources, self._smoke)
+            self.conditions[f"the data {fingerprint(key)}"] = corpus.table_content
         return self._corpora[key]
 
     def scaling(self, data: DataConfig) -> tuple[str, Any]:
@@ -132,12 +144,12 @@ class Stages:
         def build(folder: Path) -> None:
             rows = corpus.training_rows
             fitted = {k: Normalizer.fit(v[rows], data.normalization) for k, v in values.items()}
-            write_tensors(folder / "scaling.safetensors", nn.ModuleDict(fitted).state_dict())
+            write_tensors(folder / _SCALING, nn.ModuleDict(fitted).state_dict())
 
         inputs = {"data": corpus.table_content, "method": data.normalization}
         folder = self.get("normalization", inputs, [Normalizer, Corpus], build)
         scaling = nn.ModuleDict({name: Normalizer(v.shape[1]) for name, v in values.items()})
-        scaling.load_state_dict(load_file(folder / "scaling.safetensors"))
+        scaling.load_state_dict(load_file(folder / _SCALING))
         return folder.name, scaling
 
     def codec(self, data: DataConfig, config: CodecConfig, horizon: int, seed: int) -> Path:
@@ -184,25 +196,20 @@ class Stages:
         data, cell, config = experiment.data, experiment.cell.as_trained(), experiment.train
         corpus, images = self.corpus(data), self.images(experiment, data)
         codec = self.codec(data, cell.codec, cell.horizon, seed) if cell.codec else None
-        name, scaling = self.scaling(data)
+        name, _ = self.scaling(data)
         sources = {role: self.source(part) for role, part in cell.sourced().items()}
         before = Preparations(self, experiment, seed)
         advice, start = before.advice(), self._pretrained(experiment, seed)
         labels = before.labels(data) if cell.supervised_by_video else None
 
-        def build(folder: Path) -> None:
-            torch.manual_seed(seed)
-            model = Model(cell, corpus.contract, sources)
-            model.load_state_dict(scaling.state_dict(), strict=False)
-            if codec is not None:
-                model.codec = load_codec(codec)[0]
-            if advice is not None and model.advisor is not None:
-                model.advisor.load_state_dict(load_file(advice / WEIGHTS))
-            if start is not None:
-                adopt_backbone(model, start)
-            stores = [RowStore(each) for each in (images, advice, labels) if each]
-            Trainer(model, config, corpus, stores, seed, folder, bool(start)).run(smoke=self._smoke)
-
+        order = Order(
+            *(cell.dump(), corpus.contract.to_dict(), sources, config.dump(), seed, self._smoke),
+            stores=[str(each) for each in (images, advice, labels) if each],
+            scaling=str(self.cache.folder / name / _SCALING),
+            codec=codec and str(codec),
+            advisor=advice and str(advice / WEIGHTS),
+            backbone=start and str(start),
+        )
         inputs = {
             "normalization": name,
             "images": images and images.name,
@@ -214,7 +221,15 @@ class Stages:
             "seed": seed,
             "machine": self.machine(Hardware.find(config.precision)),
         }
-        return self.get("train", inputs, [Trainer, *_members(cell)], build, resumes=True)
+        return self._training("train", inputs, cell, order, corpus)
+
+    def _training(
+        self, kind: str, inputs: dict[str, Any], cell: CellConfig, order: Order, corpus: Corpus
+    ) -> Path:
+        def build(folder: Path) -> None:
+            order.launch(corpus, folder, self._devices, self._shard)
+
+        return self.get(kind, inputs, [Order, *_members(cell)], build, resumes=True)
 
     def _pretrained(self, experiment: Experiment, seed: int) -> Path | None:
         cell, videos = experiment.cell.as_trained(), experiment.videos
@@ -227,14 +242,10 @@ class Stages:
         contract = replace(
             corpus.contract, state_dim=self.corpus(experiment.data).contract.state_dim
         )
-
-        def build(folder: Path) -> None:
-            torch.manual_seed(seed)
-            stores = [RowStore(each) for each in (images, labels) if each]
-            Trainer(
-                Pretraining(cell, contract, sources), config, corpus, stores, seed, folder
-            ).run()
-
+        stores = [str(each) for each in (images, labels) if each]
+        order = Order(
+            cell.dump(), contract.to_dict(), sources, config.dump(), seed, self._smoke, stores
+        )
         inputs = {
             "before": [each and each.name for each in (images, labels)],
             "samples": [*_samples(corpus), contract.state_dim],
@@ -243,14 +254,26 @@ class Stages:
             "seed": seed,
             "machine": self.machine(Hardware.find(config.precision)),
         }
-        code = [Trainer, Pretraining, *_members(pretraining_cell(cell))]
-        return self.get("pretraining", inputs, code, build, resumes=True)
+        return self._training("pretraining", inputs, pretraining_cell(cell), order, corpus)
 
     def quality(self, experiment: Experiment, seed: int) -> dict[str, float]:
-        """What the stages before a cell's training achieve on held-out episodes."""
+        """What the stages beside a cell's training achieve on held-out episodes."""
         before = Preparations(self, experiment, seed)
-        folders = filter(None, (before.advice(), before.labels(experiment.data)))
+        rounded = self._quantization(experiment, seed)
+        folders = filter(None, (before.advice(), before.labels(experiment.data), rounded))
         return {k: v for f in folders for k, v in read_json(f / QUALITY, FORMAT_VERSION).items()}
+
+    def _quantization(self, experiment: Experiment, seed: int) -> Path | None:
+        if experiment.cell.quantize == "none":
+            return None
+        checkpoint, data = self.checkpoint(experiment, seed), experiment.data
+        stores = self.images(experiment, data), Preparations(self, experiment, seed).advice()
+
+        def build(folder: Path) -> None:
+            error = action_error(checkpoint, self.corpus(data), list(filter(None, stores)))
+            write_json(folder / QUALITY, FORMAT_VERSION, error)
+
+        return self.get("quantization", {"checkpoint": checkpoint.name}, [action_error], build)
 
     def checkpoint(self, experiment: Experiment, seed: int) -> Path:
         """The trained weights, with this cell's own inference settings."""
@@ -260,18 +283,28 @@ class Stages:
         inputs = {"weights": [trained.name, read_about(trained)["weights"]], "cell": cell.dump()}
         return self.get("variant", inputs, [link_model], lambda f: link_model(trained, f, cell))
 
-    def evaluation(self, checkpoint: Path, entry: EvalEntry) -> Run:
+    def evaluation(self, checkpoint: Path, entry: EvalEntry) -> Path:
+        known = {"checkpoint": [checkpoint.name, read_about(checkpoint)["weights"]]}
+        return self._play(checkpoint, known, load_policy, entry, clip=False)
+
+    def baseline(self, baseline: Baseline, entry: EvalEntry) -> Path:
+        """One without an identity is played anew each time."""
+        with open_policy(baseline.policy, EvalConfig(timeout=entry.timeout)) as (_, identity):
+            known = {"policy": [identity, baseline.clip], "machine": self.machine(Hardware.find())}
+        entry = entry.replace(execute=baseline.execute or entry.execute)
+        return self._play(baseline.policy, known, open_policy, entry, baseline.clip)
+
+    def _play(
+        self, policy: str | Path, known: dict[str, Any], loader: Any, entry: EvalEntry, clip: bool
+    ) -> Path:
         on_cpu = Hardware.find().device.type == "cpu"
         entry = entry.replace(name=None, batch_size=entry.batch_size or (1 if on_cpu else None))
 
         def build(folder: Path) -> None:
             options = {k: v for k, v in entry.dump().items() if k in EvalConfig.model_fields}
-            run = evaluate(entry.benchmark, checkpoint, EvalConfig(out=folder, **options))
+            run = evaluate(entry.benchmark, policy, EvalConfig(out=folder, clip=clip, **options))
             if errors := [record["error"] for record in run.episodes.values() if record["error"]]:
                 raise PraxisError(f"{len(errors)} episodes ended in error. The first: {errors[0]}")
 
-        inputs = {
-            "checkpoint": [checkpoint.name, read_about(checkpoint)["weights"]],
-            "eval": self._simulator(entry),
-        }
-        return Run(self.get("eval", inputs, [load_policy, evaluate], build, resumes=True))
+        inputs = known | {"eval": self._simulator(entry)}
+        return self.get("eval", inputs, [loader, evaluate], build, resumes=True)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
+from praxis_contracts import PraxisError
 from praxis_vla.settings import Acts, OneOrMore, Settings
 
 
@@ -35,6 +36,10 @@ class TrainConfig(Settings):
     def model_post_init(self, context: Any) -> None:
         if self.batch_size % self.accumulation:
             raise ValueError(f"accumulation must divide batch_size, which is {self.batch_size}.")
+
+    def check_processes(self, count: int) -> None:
+        if self.batch_size % (parts := count * self.accumulation):
+            raise PraxisError(f"batch_size must be a multiple of devices × accumulation, {parts}.")
 
     def smoke(self) -> Self:
         accumulation = min(self.accumulation, 2)

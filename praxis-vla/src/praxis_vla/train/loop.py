@@ -10,13 +10,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
-from accelerate.tracking import get_available_trackers
 
 from praxis_contracts import PraxisError
 from praxis_contracts.progress import track
 from praxis_contracts.storage import write_json
-from praxis_vla.checkpoint import FORMAT_VERSION, save_model
+from praxis_vla.checkpoint import FORMAT_VERSION, restore_model, save_model
 from praxis_vla.data.batches import batch_rows, load_inputs
 from praxis_vla.data.corpus import Corpus
 from praxis_vla.data.store import RowStore
@@ -27,6 +25,7 @@ from praxis_vla.objectives import Targets
 from praxis_vla.optimizer import Optimizer
 from praxis_vla.train import resume
 from praxis_vla.train.config import TrainConfig
+from praxis_vla.train.spread import Spread, start_accelerator, whole
 
 logger = logging.getLogger(__name__)
 
@@ -47,14 +46,22 @@ class Trainer:
     folder: Path
     calibrated: bool = False
     """Its backbone has been trained already."""
+    shard: bool = False
 
     def run(self, **notes: Any) -> None:
         """Train, or go on training, and leave a checkpoint and its log in the folder."""
         model, config = self.model, self.config
-        accelerator = self._accelerator = self._start_accelerator()
+        accelerator = self._accelerator = start_accelerator(config, self.folder)
+        if config.trackers:
+            accelerator.init_trackers("praxis", {"cell": model.cell.name, "seed": self.seed})
         self._device = accelerator.device
         model.use(Hardware.find(config.precision, self._device))
         model.backbone.checkpointing = config.gradient_checkpointing
+        if state := resume.latest(self.folder):
+            restore_model(model, state)
+        elif not self.calibrated:
+            self._calibrate()
+        self._spread = Spread(model.train(), accelerator, self.shard)
         rates = config.backbone_learning_rate or config.learning_rate, config.learning_rate
         others = [p for name, p in model.named_parameters() if not name.startswith("backbone.")]
         optimizer = Optimizer(
@@ -66,41 +73,21 @@ class Trainer:
         )
         trained = sum(p.numel() for p in model.parameters() if p.requires_grad)
         log: dict[str, Any] = {"step": 0, "parameters": trained, "curve": [], "validation": []}
-        if state := resume.latest(self.folder):
-            log = resume.restore(state, model, optimizer)
+        if state:
+            log = resume.restore(state, optimizer)
             logger.info("Resuming %s from step %d.", model.cell.name, log["step"])
-        elif not self.calibrated:
-            self._calibrate()
-        self._wrapped = accelerator.prepare_model(model.train())
         try:
             self._loop(optimizer, log)
         finally:
             for tracker in accelerator.trackers:
                 tracker.finish()
             accelerator.free_memory()
+        weights = whole(model.stored_state())
         if accelerator.is_main_process:
             write_json(self.folder / resume.LOG, FORMAT_VERSION, log)
-            save_model(model, self.folder, seed=self.seed, train=config.dump(), **notes)
+            save_model(model, weights, self.folder, seed=self.seed, train=config.dump(), **notes)
             resume.discard(self.folder)
         accelerator.wait_for_everyone()
-
-    def _start_accelerator(self) -> Accelerator:
-        config = self.config
-        if lacking := set(config.trackers) - set(map(str, get_available_trackers())):
-            raise PraxisError(f"the tracker {min(lacking)} is not installed. Install it with pip.")
-        accelerator = Accelerator(
-            mixed_precision="no",  # The model has its own autocast, the same as in rollouts.
-            log_with=list(config.trackers) or None,
-            project_dir=self.folder / "trackers",
-            kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
-        )
-        if config.batch_size % (parts := accelerator.num_processes * config.accumulation):
-            raise PraxisError(
-                f"batch_size must be a multiple of processes × accumulation, {parts}."
-            )
-        if config.trackers:
-            accelerator.init_trackers("praxis", {"cell": self.model.cell.name, "seed": self.seed})
-        return accelerator
 
     def _loop(self, optimizer: Optimizer, log: dict[str, Any]) -> None:
         config, first = self.config, log["step"]
@@ -122,17 +109,21 @@ class Trainer:
             if done % -(-config.steps // _CURVE_POINTS) == 0 or done == config.steps:
                 self._note(log["curve"], done, {k: float(np.mean(v)) for k, v in recent.items()})
                 recent.clear()
-            if self._accelerator.is_main_process and (
-                done % config.save_every == 0 or done == config.steps
-            ):
+            if done % config.save_every == 0 or done == config.steps:
                 self._note(log["validation"], done, self._validate())
                 if done < config.steps:
-                    resume.save(self.folder, self.model, optimizer, log | {"recent": recent})
+                    self._save(optimizer, log | {"recent": recent})
+
+    def _save(self, optimizer: Optimizer, log: dict[str, Any]) -> None:
+        tensors = whole(self.model.stored_state()), whole(optimizer.tensors())
+        if self._accelerator.is_main_process:
+            resume.save(self.folder, self.model, *tensors, log)
+        self._accelerator.wait_for_everyone()
 
     def _keep_last_good(self, optimizer: Optimizer, log: dict[str, Any]) -> Path | None:
         """The last one saved, or else the present weights, which no bad gradient has touched."""
-        if resume.latest(self.folder) is None and self._accelerator.is_main_process:
-            resume.save(self.folder, self.model, optimizer, log)
+        if resume.latest(self.folder) is None:
+            self._save(optimizer, log)
         return resume.latest(self.folder)
 
     def _note(self, series: list[dict[str, float]], step: int, values: dict[str, float]) -> None:
@@ -144,7 +135,7 @@ class Trainer:
         """Gather the batch's gradient over this process's share of it."""
         accelerator, config, device = self._accelerator, self.config, self._device
         actions = torch.from_numpy(self.corpus.chunks(rows, self.model.cell.horizon)).to(device)
-        whole = self.model.targets(actions, (step + 1) / config.steps)
+        wanted = self.model.targets(actions, (step + 1) / config.steps)
         shares = np.arange(len(rows)).reshape(accelerator.num_processes, config.accumulation, -1)
         totals: dict[str, Any] = defaultdict(float)
         for number, part in enumerate(shares[accelerator.process_index], 1):
@@ -153,12 +144,11 @@ class Trainer:
             augment = Noise(keys, device) if config.augment else None
             inputs = load_inputs(self.corpus, self.stores, rows[part], device, augment)
             own = slice(part[0], part[-1] + 1)
-            tokens = None if whole.tokens is None else whole.tokens[own]
+            tokens = None if wanted.tokens is None else wanted.tokens[own]
             last = number == config.accumulation
-            with contextlib.nullcontext() if last else accelerator.no_sync(self._wrapped):
-                losses = self._wrapped(
-                    inputs, Targets(whole.chunks[own], tokens, whole.progress), noise
-                )
+            with contextlib.nullcontext() if last else self._spread.accumulating():
+                targets = Targets(wanted.chunks[own], tokens, wanted.progress)
+                losses = self._spread.model(inputs, targets, noise)
                 accelerator.backward(losses["loss"].mean() / config.accumulation)
             for name, values in losses.items():
                 totals[name] += values.detach().mean() / config.accumulation

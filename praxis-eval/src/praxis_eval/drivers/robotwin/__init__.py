@@ -64,6 +64,9 @@ class RoboTwinDriver(Driver):
     def tasks(self) -> Mapping[str, str | None]:
         return dict.fromkeys(TASKS)
 
+    def simplest_task(self) -> str:
+        return "stack_blocks_two"
+
     def has_expert(self, task: str) -> bool:
         return True
 
