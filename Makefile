@@ -4,7 +4,7 @@ NAME ?=
 ARGS ?=
 DIST ?= dist
 
-.PHONY: setup demo test test-sims test-checkouts test-installs dist lint bench constraints
+.PHONY: setup demo test test-sims test-checkouts test-slow dist lint bench constraints
 
 setup: $(READY)
 
@@ -16,16 +16,16 @@ demo: setup
 	$(BIN)/praxis-vla run studies/quickstart.yaml --out runs/quickstart
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile -m "not (sims or checkouts or installs)" $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m "not (sims or checkouts or slow)" $(ARGS)
 
 test-sims: setup
-	$(BIN)/pytest -n 2 --dist loadfile -m sims $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m "sims and not slow" $(ARGS)
 
 test-checkouts: setup
 	$(BIN)/pytest -n 2 -m checkouts $(ARGS)
 
-test-installs: setup
-	$(BIN)/pytest -n 2 -m installs $(ARGS)
+test-slow: setup
+	$(BIN)/pytest -n 2 --dist loadfile -m slow $(ARGS)
 
 dist: setup
 	for package in shared-contracts praxis-eval praxis-vla praxis-vla/lerobot-plugin; do \

@@ -1,4 +1,4 @@
-"""Ten passes over a video dataset at batch 4: `praxis-vla train` against `lerobot-train` on SmolVLA.
+"""Ten passes over a video dataset at batch 4: `praxis-vla train` against LeRobot's SmolVLA.
 
 Both are whole commands, with loading, cache building and saving, and train the expert and the
 state's projection alone. Ours runs in full. The others are stopped after a few steps, and the
@@ -123,9 +123,8 @@ elif __name__ == "__main__":
     parser.add_argument("--frames", type=int, default=48)
     options = parser.parse_args()
     STEPS = PASSES * options.frames // BATCH
-    print(
-        f"ours: {models.CELL}\nlerobot: {models.SMOLVLA}\n{options.frames} frames, two {SIZE} px cameras"
-    )
+    print(f"ours: {models.CELL}\nlerobot: {models.SMOLVLA}")
+    print(f"{options.frames} frames of two {SIZE} px cameras")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         write_data(scratch / "data", options.frames)

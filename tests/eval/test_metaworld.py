@@ -70,7 +70,7 @@ def test_the_seed_places_the_scene():
     check_driver("metaworld", "push-v3", "draft")
 
 
-@pytest.mark.sims
+@pytest.mark.slow
 def test_no_task_depends_on_the_episode_before():
     for task in Benchmark("metaworld").select([]):
         check_driver("metaworld", task, "draft")

@@ -70,6 +70,7 @@ def test_cells_side_by_side_on_one_machine(local, tmp_path):
     assert not any(stage["reused"] for stage in results["stages"])
 
 
+@pytest.mark.slow
 def test_a_study_on_ray_survives_a_lost_node(local, tmp_path, monkeypatch):
     with clusters.ray_cluster(monkeypatch) as (cluster, node):
         on = "--on", f"ray:{cluster.address}"
@@ -122,7 +123,7 @@ def test_an_unreachable_cluster_is_refused_with_the_fix(local, tmp_path):
     assert "on a login node" in command(*run, "slurm", code=2, env={"PATH": str(tmp_path)})
 
 
-@pytest.mark.parametrize("shard", [[], ["--shard"]])
+@pytest.mark.parametrize("shard", [[], pytest.param(["--shard"], marks=pytest.mark.slow)])
 def test_two_processes_train_as_one_does_and_resume(data, tmp_path, shard):
     changes = {
         "cell": {"objective": "ki", "codec": "fast"},

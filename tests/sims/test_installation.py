@@ -44,7 +44,7 @@ def environment(folder, python, *options):
     ("tool", "source"),
     [
         pytest.param(
-            *route, marks=pytest.mark.sims if route == ("uv", "wheels") else pytest.mark.installs
+            *route, marks=pytest.mark.sims if route == ("uv", "wheels") else pytest.mark.slow
         )
         for route in itertools.product(("uv", "pip"), ("wheels", "git"))
     ],
@@ -72,13 +72,19 @@ def test_the_wheels_are_typed(wheels):
         assert f"{name}/py.typed" in zipfile.ZipFile(next(wheels.glob(f"{name}-*.whl"))).namelist()
 
 
-@pytest.mark.sims
-def test_the_evaluator_passes_its_tests_on_python_310_with_numpy_1_and_no_torch(wheels, tmp_path):
+@pytest.mark.parametrize(
+    "tests",
+    [
+        pytest.param(["contracts/test_wire.py", "eval/test_engine.py"], marks=pytest.mark.sims),
+        pytest.param(["contracts", "eval"], marks=pytest.mark.slow),
+    ],
+)
+def test_the_evaluator_runs_on_python_310_with_numpy_1_and_no_torch(wheels, tmp_path, tests):
     run = environment(tmp_path, _python("3.10"))
     wanted = ["praxis-eval[metaworld]==0.1.0+lab", "numpy<2", "pytest", "hypothesis", "psutil"]
-    run(UV, "pip", "install", "--compile-bytecode", "--find-links", wheels, *wanted)
+    run(UV, "pip", "install", "--find-links", wheels, *wanted)
     assert "torch" not in run(UV, "pip", "list")
-    tests = [Path("tests", name) for name in ("contracts", "eval")]
-    run(
-        "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/t", *tests, cwd=REPOSITORY
-    )
+    expert = "--policy", "expert", "--tasks", "reach-v3", "--episodes", 1
+    assert "1/1" in run("praxis-eval", "run", "metaworld", *expert)
+    options = "-q", "-m", "not sims", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/t"
+    run("pytest", *options, *(Path("tests", name) for name in tests), cwd=REPOSITORY)

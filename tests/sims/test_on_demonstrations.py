@@ -10,7 +10,7 @@ from praxis_vla.codecs import CODECS
 from praxis_vla.study.codec_survey import survey
 from praxis_vla.study.plan import read_plan
 
-pytestmark = pytest.mark.sims
+pytestmark = pytest.mark.slow
 
 WORLD = {"benchmark": "metaworld", "protocol": "draft", "settings": {"image_size": 56}}
 WORLD |= {"tasks": ["button-press-v3", "drawer-open-v3", "window-open-v3"]}

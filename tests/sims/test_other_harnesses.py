@@ -16,8 +16,6 @@ from praxis_eval import EvalConfig, evaluate
 from praxis_vla import run_study
 from praxis_vla.study.export import export
 
-pytestmark = pytest.mark.sims
-
 BIN = Path(sys.executable).parent
 STEPS = 6
 
@@ -47,6 +45,7 @@ def libero_settings(tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-c", "import libero.libero"], input=b"n\n", check=True)
 
 
+@pytest.mark.sims
 def test_praxis_eval_plays_it_over_zeromq(cell, tmp_path):
     with serving("praxis-vla", "serve", cell) as address:
         config = EvalConfig(out=tmp_path / "run", tasks=["libero_goal/7"], episodes=1, max_steps=8)
@@ -55,6 +54,7 @@ def test_praxis_eval_plays_it_over_zeromq(cell, tmp_path):
     assert run.trace(next(iter(run.episodes)))["chunks"].shape == (2, 4, 7)
 
 
+@pytest.mark.slow
 def test_lerobot_eval_plays_it(cell, tmp_path):
     options = {
         "policy.path": cell,
@@ -70,6 +70,7 @@ def test_lerobot_eval_plays_it(cell, tmp_path):
     assert json.loads((tmp_path / "out/eval_info.json").read_text())["overall"]["n_episodes"] == 1
 
 
+@pytest.mark.slow
 def test_vla_eval_plays_it(cell, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()

@@ -56,7 +56,7 @@ def test_robocasa_maps_both_flat_orders_by_name(install, tmp_path):
     for name in ("textures", "fixtures", "objects/objaverse", "objects/lightwheel"):
         (folder := root / "robocasa/models/assets" / name).mkdir(parents=True)
         (folder / "a.png").touch()
-    check_driver("robocasa", "CloseFridge", steps=1)
+    check_driver("robocasa", "CloseFridge", steps=2)
     states = []
     for order, up, close in (("base-first", 7, 11), ("arm-first", 2, 6)):
         chunk = np.zeros((10, 12))

@@ -37,6 +37,7 @@ def ours(backbone, images):
 
 def assert_equals_stock(backbone, stock, states, tail, ids, **inputs):
     ids = torch.tensor([[*ids, 5, 5, 5]])
+    stock.set_attn_implementation("eager")
 
     def replace_tail(module, arguments, embeddings):
         return torch.cat([embeddings[:, :-3], tail], 1) if embeddings.ndim == 3 else embeddings

@@ -93,7 +93,7 @@ def test_the_tower_gives_the_same_in_parts_and_with_its_fused_gelu(monkeypatch):
         assert (backbone.encode_images(images) - exact).norm() < 0.02 * exact.norm()
 
 
-@pytest.mark.parametrize("device", [pytest.param("cpu", marks=pytest.mark.sims), DEVICES[1]])
+@pytest.mark.parametrize("device", [pytest.param("cpu", marks=pytest.mark.slow), DEVICES[1]])
 def test_a_compiled_expert_gives_the_same_actions_call_after_call(device):
     hardware, inputs = Hardware.find("fp32", device), on(device, some_inputs())
     plain, compiled = (deploy(tiny_model("fm", compile=on), hardware) for on in (False, True))

@@ -41,12 +41,14 @@ def attend(
 
 def register_attention() -> str:
     """The name under which transformers' models use `attend`."""
-    from transformers import AttentionInterface
+    from transformers import AttentionInterface, AttentionMaskInterface
+    from transformers.masking_utils import eager_mask
 
     def stock(_: nn.Module, *tensors: Any, scaling: float | None = None, **unused: Any) -> Any:
         return attend(*tensors, scale=scaling).transpose(1, 2), None  # type: ignore[misc]
 
     AttentionInterface.register("praxis", stock)
+    AttentionMaskInterface.register("praxis", eager_mask)
     return "praxis"
 
 

@@ -1,6 +1,7 @@
 """MuJoCo's fixed cameras, with taking a picture (cheap) apart from drawing it (costly)."""
 
 import functools
+import gc
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -66,7 +67,10 @@ class Cameras:
         """The last capture, bottom row first as OpenGL gives it."""
         mujoco = self._mujoco
         if self._buffers is None:
-            _context().make_current()
+            # A simulator's discarded renderer would later free its buffers' numbers, as ours.
+            gc.collect()
+        _context().make_current()
+        if self._buffers is None:
             self._buffers = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
             mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._buffers)
         viewport = mujoco.MjrRect(0, 0, self._size, self._size)
@@ -77,5 +81,6 @@ class Cameras:
 
     def close(self) -> None:
         if self._buffers is not None:
+            _context().make_current()
             self._buffers.free()
             self._buffers = None

@@ -60,6 +60,7 @@ class Resources(Settings):
         count = torch.cuda.device_count()
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
         shared = {"OMP_NUM_THREADS": str(max(default_workers() // self._slots(), 1)), **os.environ}
+        shared["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
         waiting, running = list(files), {}
         with ExitStack() as stack:
             while waiting or running:
