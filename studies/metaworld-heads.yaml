@@ -20,4 +20,4 @@ vary:
     - {name: world-pilot, dino: &dino {image_size: 112}, future_width: 64,
        width: 64, layers: 2, folds: 2, steps: 500, batch_size: 64, learning_rate: 0.002}
     - {name: behavior-vla, dino: *dino,
-       width: 64, layers: 2, steps: 300, batch_size: 16, learning_rate: 0.002}
+       width: 64, layers: 2, steps: 1000, batch_size: 16, learning_rate: 0.002}

@@ -10,7 +10,7 @@ import scipy.stats
 from helpers import command
 from praxis_contracts import PolicySpec, episode_seed
 from praxis_eval import EvalConfig, compare, diagnose, evaluate
-from praxis_eval.diagnostics.metrics import NAMES, measure
+from praxis_eval.diagnostics.metrics import NAMES, of_actions, of_scene
 from praxis_eval.diagnostics.stages import phases
 from praxis_eval.diagnostics.thresholds import Thresholds
 from praxis_eval.report.tables import Table
@@ -29,6 +29,10 @@ TRACE = {
     "objects.goal": [[0.4, 0, 0]] * 6,
     "objects.distractors": np.stack([STILL, [[0, y, 0] for y in (0, 2, 2, 2, 1, 1)]], axis=1),
 }
+
+
+def measure(trace, success, sigma, lines):
+    return of_actions(trace, success, sigma, lines) | of_scene(trace, success, lines)
 
 
 def test_each_metric_equals_its_value_worked_by_hand():

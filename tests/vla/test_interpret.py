@@ -160,6 +160,14 @@ def test_a_study_is_interpreted_and_labels_go_out_and_come_back(study, tmp_path)
         read_labels(sheet, {"sae-other": 16})
 
 
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_labels_are_read_as_spreadsheets_save_them(tmp_path, delimiter):
+    lines = ["SAE,Feature,Label", "s,0.0,Memorized", "s,1,reactive", "s,2E+00,predictive", "s,3,"]
+    text = "\r\n".join(lines).replace(",", delimiter)
+    (file := tmp_path / "labels.csv").write_text(text, encoding="utf-8-sig", newline="")
+    assert read_labels(file, {"s": 4}) == {("s", 0): 0, ("s", 1): 1, ("s", 2): 2}
+
+
 class Linear:
     def __init__(self):
         self.network = torch.nn.Sequential(

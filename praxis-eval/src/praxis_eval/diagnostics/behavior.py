@@ -9,7 +9,7 @@ import numpy as np
 
 from praxis_contracts import PraxisError
 from praxis_eval import stats
-from praxis_eval.diagnostics.metrics import NAMES, STREAMS, measure
+from praxis_eval.diagnostics.metrics import NAMES, STREAMS, Trace, of_actions, of_scene
 from praxis_eval.diagnostics.stages import STAGES
 from praxis_eval.diagnostics.thresholds import Thresholds
 from praxis_eval.drivers import DRIVERS
@@ -63,32 +63,40 @@ def behaviors(groups: Mapping[str, Sequence[Run]]) -> dict[str, Behavior]:
     runs = [run for group in groups.values() for run in group]
     if len({(r.info["benchmark"], r.info["contract"]["action"]["shape"][0]) for r in runs}) > 1:
         raise PraxisError("behavior is not comparable across benchmarks. Report them apart.")
-    sigma, lines = _sigma(runs), thresholds_of(runs[0])
-    found = {}
-    for name, group in groups.items():
-        episodes = [(run, record) for run in group for record in run.scored()]
-        episodes.sort(key=lambda pair: (group.index(pair[0]), pair[1]["task"], pair[1]["index"]))
+    lines = thresholds_of(runs[0])
+    read = {name: _read(group, lines) for name, group in groups.items()}
+    played = [motion["actions"] for own in read.values() for _, _, motion in own]
+    sigma, found = _sigma(played, runs[0].info["contract"]["action"]["shape"][0]), {}
+    for name, episodes in read.items():
         values = np.full((len(episodes), len(NAMES)), np.nan)
-        for row, (run, record) in zip(values, episodes, strict=True):
-            trace = run.trace(record["id"], STREAMS)
-            own = measure(trace, record["status"] == "success", sigma, lines)
+        for row, (record, own, motion) in zip(values, episodes, strict=True):
+            own |= of_actions(motion, record["status"] == "success", sigma, lines)
             row[:] = [own.get(metric, np.nan) for metric in NAMES]
-        complete = all(run.complete for run in group)
+        complete = all(run.complete for run in groups[name])
         about = {"complete": complete, "sigma": sigma.tolist(), "thresholds": asdict(lines)}
-        found[name] = Behavior([record for _, record in episodes], values, len(group), about)
+        found[name] = Behavior([each[0] for each in episodes], values, len(groups[name]), about)
     return found
 
 
-def _sigma(runs: Sequence[Run]) -> np.ndarray:
-    dim = runs[0].info["contract"]["action"]["shape"][0]
-    count, sums, origin = 0, np.zeros((2, dim)), None
+def _read(runs: Sequence[Run], lines: Thresholds) -> list[tuple[Record, dict[str, float], Trace]]:
+    """Each trace is opened once. All that is kept of it is what has to wait for σ."""
+    episodes = []
     for run in runs:
-        for record in run.scored():
-            actions = run.trace(record["id"], ["actions"])["actions"].astype(np.float64)
-            origin = actions[0] if origin is None else origin  # A constant then sums to exactly 0.
-            count += len(actions)
-            sums += (actions - origin).sum(0), np.square(actions - origin).sum(0)
-    mean, square = sums / max(count, 1)
+        for record in sorted(run.scored(), key=lambda record: (record["task"], record["index"])):
+            trace = run.trace(record["id"], STREAMS)
+            motion = {key: trace[key] for key in ("actions", "query_steps") if key in trace}
+            if "chunks" in trace:
+                motion["chunks"] = np.empty((0, trace["chunks"].shape[1]))
+            episodes.append((record, of_scene(trace, record["status"] == "success", lines), motion))
+    return episodes
+
+
+def _sigma(played: Sequence[np.ndarray], dim: int) -> np.ndarray:
+    sums = np.zeros((2, dim))
+    for actions in played:
+        moved = actions.astype(np.float64) - played[0][0]  # A constant then sums to exactly 0.
+        sums += moved.sum(0), np.square(moved).sum(0)
+    mean, square = sums / max(sum(map(len, played)), 1)
     sigma = np.sqrt(np.maximum(square - mean**2, 0))
     return np.where(sigma > 0, sigma, 1.0)
 

@@ -26,13 +26,20 @@ STREAMS = (
 _EPSILON = 1e-8
 
 
-def measure(trace: Trace, success: bool, sigma: np.ndarray, lines: Thresholds) -> dict[str, float]:
-    trace = {name: np.asarray(values, np.float64) for name, values in trace.items()}
-    found = _actions(trace, sigma, lines) | _objects(trace, lines) | _runtime(trace)
+def of_actions(
+    trace: Trace, success: bool, sigma: np.ndarray, lines: Thresholds
+) -> dict[str, float]:
+    found = _actions(trace, sigma, lines)
     if success or "delta_l2" in found:
-        found["low_motion_failure_pct"] = 100 * (
-            not success and found["delta_l2"] < lines.low_motion
-        )
+        stalled = not success and found["delta_l2"] < lines.low_motion
+        found["low_motion_failure_pct"] = 100 * stalled
+    return found
+
+
+def of_scene(trace: Trace, success: bool, lines: Thresholds) -> dict[str, float]:
+    """And of the policy's cost."""
+    trace = {name: np.asarray(values, np.float64) for name, values in trace.items()}
+    found = _objects(trace, lines) | _runtime(trace)
     for stage, holds in reached(trace, lines).items():
         done = success or holds[-1] if stage == "place" else holds.any()
         found[f"{stage}_pct"] = 100 * bool(done)
@@ -44,7 +51,7 @@ def _norms(values: np.ndarray) -> np.ndarray:
 
 
 def _actions(trace: Trace, sigma: np.ndarray, lines: Thresholds) -> dict[str, float]:
-    actions = trace["actions"]
+    actions = np.asarray(trace["actions"], np.float64)
     scaled = actions / sigma
     found = {"action_l2": _norms(scaled).mean()}
     for order, name in enumerate(("delta_l2", "accel_l2", "jerk_l2"), 1):

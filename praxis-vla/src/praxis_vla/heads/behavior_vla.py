@@ -136,7 +136,9 @@ class BehaviorVLA(Head):
         if lesson is not None:
             chunks, noise = lesson
             log_std = log_std.clamp(-5, 2)
-            nll = (((chunks - mean) / log_std.exp()).square() / 2 + log_std).mean((1, 2))
+            nll = ((chunks - mean) / log_std.exp()).square() / 2 + log_std
+            # Weighted by the variance. Otherwise it gives up on the moments at which actions turn.
+            nll = (nll * (2 * log_std.detach()).exp()).mean((1, 2))
             steering.losses["prior_loss"] = config.prior_weight * nll
             strength = (noise.uniform(1, 1) < config.keep).float()
         # Detached, so that the prior stays a prediction of the actions and no free channel.

@@ -1,5 +1,6 @@
 """Memorized, reactive or predictive: a logistic model on each feature's seven metrics."""
 
+import contextlib
 import csv
 from collections.abc import Mapping
 from pathlib import Path
@@ -66,14 +67,18 @@ def read_labels(path: Path, features: Mapping[str, int]) -> Given:
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = csv.reader(file)
         try:
+            # Spreadsheets in many countries save with semicolons.
+            delimiter = max(",;\t", key=file.readline().count)
+            file.seek(0)
+            rows = csv.reader(file, delimiter=delimiter)
             header = [name.strip().casefold() for name in next(filter(None, rows), [])]
             if [header.count(name) for name in ("sae", "feature", "label")] != [1, 1, 1]:
-                raise ValueError("it needs the columns sae, feature and label, between commas")
+                raise ValueError("it needs the columns sae, feature and label as its first line")
             for row in rows:
                 cells = dict(zip(header, map(str.strip, row), strict=False))
                 if not (text := cells.get("label")):
                     continue
-                name, feature = cells.get("sae", "").casefold(), int(cells.get("feature", ""))
+                name, feature = cells.get("sae", "").casefold(), _whole(cells.get("feature", ""))
                 if not 0 <= feature < features.get(name, 0):
                     raise ValueError(
                         f"there is no feature {feature} of {name!r} here. The runs or the settings "
@@ -90,3 +95,10 @@ def read_labels(path: Path, features: Mapping[str, int]) -> Given:
     if lacking := [name for number, name in enumerate(LABELS) if number not in given.values()]:
         raise PraxisError(f"{path} labels no feature as {lacking[0]}. Label some of each kind.")
     return given
+
+
+def _whole(text: str) -> int:
+    with contextlib.suppress(ValueError):
+        if float(text).is_integer():
+            return int(float(text))
+    raise ValueError(f"the feature {text!r} is not a whole number")

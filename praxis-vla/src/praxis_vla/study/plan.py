@@ -124,7 +124,9 @@ class _Planner:
         )
         if len({name.casefold() for name in self.plan.baselines}) < len(document.baselines or ()):
             raise file.error(["baselines"], "two names would share a folder. Rename one.")
+        self._built: dict[str, Experiment] = {}
         self._known: dict[str, Point] = {}
+        self._names: set[str] = set()
         self._listed: dict[tuple[str | None, str], set[str]] = defaultdict(set)
         if document.vary:
             self._grid("vary", self._axes(document.vary, ("vary",)), with_base=False)
@@ -237,6 +239,11 @@ class _Planner:
         return self._known[key]
 
     def _experiment(self, choices: Sequence[_Choice]) -> Experiment:
+        if (key := repr([(choice.path, choice.value) for choice in choices])) not in self._built:
+            self._built[key] = self._build(choices)
+        return self._built[key]
+
+    def _build(self, choices: Sequence[_Choice]) -> Experiment:
         raw = copy.deepcopy(self._raw)
         for choice in sorted(choices, key=lambda choice: len(choice.path)):
             value = self._inherit(choice) if choice.axis else choice.value
@@ -290,11 +297,11 @@ class _Planner:
         changed.pop("cell.quantize", None)  # It is part of a cell's own name.
         notes = [f"{path.rpartition('.')[2]}={setting(new)}" for path, (_, new) in changed.items()]
         name = stem = folder_name("+".join([experiment.cell.name, *dict.fromkeys(notes)]))
-        taken = {point.name.casefold() for point in self.plan.points}
         for number in itertools.count(2):
-            if name.casefold() not in taken:
+            if name.casefold() not in self._names:
                 break
             name = f"{stem}+{number}"
+        self._names.add(name.casefold())
         return name
 
 
