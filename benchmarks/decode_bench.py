@@ -18,6 +18,7 @@ def ours(device, side):
     from praxis_contracts import ActionSpec, Contract
     from praxis_vla import Cell
     from praxis_vla.deployment import deploy
+    from praxis_vla.graphs import Replayed
     from praxis_vla.hardware import Hardware
     from praxis_vla.model import Inputs, Model
     from praxis_vla.noise import Noise
@@ -31,6 +32,8 @@ def ours(device, side):
     }
     model.objective.lanes = torch.nn.ModuleList(lanes.values())
     deploy(model, Hardware.find(device=device))
+    wrap = Replayed if "compiled" in side else lambda function: function
+    generate = {name: wrap(lane.generate) for name, lane in lanes.items()}
     features = torch.randn(1, 1, 64, model.backbone.width, device=device)
     with torch.inference_mode(), model.hardware.autocast():
         prefix = model.prefix(Inputs([models.TASK], features[0, :, 0, :1], features=features))
@@ -49,7 +52,7 @@ def ours(device, side):
             outputs[-1].tolist()
             return
         with torch.inference_mode(), model.hardware.autocast():
-            tokens = lanes[name].generate(model.backbone, prefix, model.codec, Noise([[0]]))[0]
+            tokens = generate[name](model.backbone, prefix, model.codec, Noise([[0]]))[0]
         assert len(tokens[0].tolist()) == sum(schedules[name])
 
     return decode, {"layers": model.backbone.depth, "precision": str(model.hardware)}
@@ -90,14 +93,18 @@ if options.side:
     models.contest(*kind(options.device, options.side), options.device)
 else:
     peers = ["generate, bf16", "generate, bf16, static", "generate, fp32"]
-    found = models.race(["ours", *peers], ["first", "token-wise", "products", *BLOCKS], 3)
+    # On a GPU, `generate` compiles itself when its cache is static.
+    sides = ["ours", "ours, compiled"] if options.device == "cuda" else ["ours"]
+    found = models.race([*sides, *peers], ["first", "token-wise", "products", *BLOCKS], 5)
 
     def after_prefix(side, name="token-wise"):
         return found[side]["seconds"][name] - found[side]["seconds"]["first"]
 
-    gains = {name: after_prefix("ours") / after_prefix("ours", name) for name in BLOCKS}
+    own = after_prefix(sides[-1])
+    gains = {name: own / after_prefix(sides[-1], name) for name in BLOCKS}
     for name, gain in gains.items():
         print(f"{name}: {gain:.1f} times as fast as token-wise")
     best, bound = min(map(after_prefix, peers)), found["ours"]["seconds"]["products"]
-    print(f"The matrix products alone take {bound:.2f} s, which would be {best / bound:.2f} times")
-    report("decode", after_prefix("ours"), best, gains=gains, products_alone=bound)
+    if options.device == "cpu":
+        print(f"The matrix products alone take {bound:.2f} s: {best / bound:.2f} times at most")
+    report("decode", own, best, gains=gains)

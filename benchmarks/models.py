@@ -80,7 +80,7 @@ def race(sides, cases, rounds):
     for side, own in found.items():
         first = {case: round(times[0], 2) for case, times in own["seconds"].items()}
         own["seconds"] = {case: statistics.median(t[1:]) for case, t in own["seconds"].items()}
-        shown = {case: round(seconds, 3) for case, seconds in own["seconds"].items()}
+        shown = {case: round(seconds, 4) for case, seconds in own["seconds"].items()}
         print(
             f"{side}: {own['about']}\n  {shown} s; first calls {first} s; {own['peak_gb']:.1f} GB"
         )

@@ -1,4 +1,4 @@
-"""Ten passes over a video dataset at batch 4: `praxis-vla train` against LeRobot's SmolVLA.
+"""Ten passes over a video dataset: `praxis-vla train` against LeRobot's SmolVLA.
 
 Both are whole commands, with loading, cache building and saving, and train the expert and the
 state's projection alone. Ours runs in full. The others are stopped after a few steps, and the
@@ -17,7 +17,7 @@ import numpy as np
 from harness import report, timed
 from models import ACTION, CAMERAS, SIZE, STATE
 
-PASSES, BATCH, FEW = 10, 4, 5
+PASSES = 10
 
 
 def write_data(root, frames):
@@ -109,7 +109,7 @@ def lerobot(augment, precision):
         "output_dir": scratch / f"lerobot-{augment}-{precision}",
         "steps": FEW,
         "batch_size": BATCH,
-        "num_workers": 0 if options.device == "cpu" else 4,
+        "num_workers": 0 if options.device == "cpu" else 8,
     }
     command = ["--policy.type=smolvla", *(f"--{key}={value}" for key, value in settings.items())]
     label = f"lerobot, mixed precision {precision}" + ", augmented" * augment
@@ -121,10 +121,13 @@ if "--side" in sys.argv:
 elif __name__ == "__main__":
     parser = models.parser(__doc__)
     parser.add_argument("--frames", type=int, default=48)
+    parser.add_argument("--batch", type=int, default=4)
+    parser.add_argument("--few", type=int, default=5, help="steps of those that are stopped")
     options = parser.parse_args()
+    BATCH, FEW = options.batch, options.few
     STEPS = PASSES * options.frames // BATCH
     print(f"ours: {models.CELL}\nlerobot: {models.SMOLVLA}")
-    print(f"{options.frames} frames of two {SIZE} px cameras")
+    print(f"{options.frames} frames of two {SIZE} px cameras, batch {BATCH}")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         write_data(scratch / "data", options.frames)

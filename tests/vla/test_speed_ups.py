@@ -11,14 +11,16 @@ import torch
 from torch.nn import functional as F
 from uv import find_uv_bin
 
-from cells import BACKBONES, noise, smooth_chunks, some_inputs, tiny_model, write_study
+from cells import BACKBONES, CONTRACT, noise, smooth_chunks, some_inputs, tiny_model, write_study
 from helpers import SUPPORT, command
+from praxis_contracts import IMAGES, STATE
 from praxis_vla import kernels
 from praxis_vla.backbones import smolvlm
 from praxis_vla.data.store import RowStore, store_notes
 from praxis_vla.deployment import deploy
 from praxis_vla.hardware import Hardware
 from praxis_vla.noise import Noise
+from praxis_vla.policy import CellPolicy
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
@@ -94,15 +96,39 @@ def test_the_tower_gives_the_same_in_parts_and_with_its_fused_gelu(monkeypatch):
 
 
 @pytest.mark.parametrize("device", [pytest.param("cpu", marks=pytest.mark.slow), DEVICES[1]])
-def test_a_compiled_expert_gives_the_same_actions_call_after_call(device):
-    hardware, inputs = Hardware.find("fp32", device), on(device, some_inputs())
-    plain, compiled = (deploy(tiny_model("fm", compile=on), hardware) for on in (False, True))
-    for step in range(4):  # A CUDA graph is recorded on a later call, and then replayed.
-        draws = [Noise([(step, 0), (step, 1)], device) for _ in range(2)]
-        expected = plain.predict(inputs, draws[0]).chunks
-        torch.testing.assert_close(
-            compiled.predict(inputs, draws[1]).chunks, expected, atol=1e-4, rtol=0
-        )
+@pytest.mark.parametrize("head", [None, "behavior-vla", "world-pilot"])
+def test_a_compiled_expert_gives_the_same_actions_call_after_call(device, head):
+    hardware, seen = Hardware.find("fp32", device), {"task": "go", STATE: np.ones(3, np.float32)}
+    seen |= {IMAGES + name: np.full((32, 32, 3), 9, np.uint8) for name in CONTRACT.cameras}
+    cells = (tiny_model("fm", head=head, compile=on) for on in (False, True))
+    found = []
+    for policy in (CellPolicy(deploy(cell, hardware)) for cell in cells):
+        policy.prepare()
+        policy.reset(ids := ["one", "two"])
+        # A CUDA graph is recorded on one call, and replayed on the later ones.
+        options = {"action_spec": CONTRACT.action, "episode_ids": ids}
+        found.append([policy.act([seen] * 2, **options) for _ in range(4)])
+    np.testing.assert_allclose(*found, atol=1e-4)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("backbone", BACKBONES)
+@pytest.mark.parametrize(
+    ("objective", "codec"),
+    [("fm", None), ("bar", "boat"), ({"name": "bar", "temperature": 1.0, "top_k": 50}, "bin")],
+)
+def test_replayed_graphs_give_the_same_bit_for_bit(objective, codec, backbone):
+    hardware = Hardware.find("bf16", "cuda")
+    plain, replayed = (deploy(tiny_model(objective, codec, backbone), hardware) for _ in range(2))
+    replayed.objective.record_graphs()
+    found = []
+    for step, words in enumerate([("a", "long"), ("to",), ("left", "up"), ("go",), ("b", "side")]):
+        inputs = on("cuda", some_inputs(words))
+        inputs.state += step
+        keys = [(step, row) for row in range(len(words))]
+        found.append([vars(m.predict(inputs, Noise(keys, "cuda"))) for m in (plain, replayed)])
+    for expected, got in found:  # Afterwards, so that a replay that overwrites a result shows.
+        torch.testing.assert_close(got, expected, atol=0, rtol=0)
 
 
 @pytest.mark.cuda

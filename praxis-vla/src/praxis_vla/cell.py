@@ -40,7 +40,7 @@ class CellConfig(Settings):
     quantize: Annotated[Literal["none", "int8"], Acts.AT_INFERENCE] = "none"
     """Round the weights of the language layers and of the objective, in rollouts."""
     compile: Annotated[bool, Acts.AT_INFERENCE] = False
-    """The expert, in rollouts: with torch.compile, and on a GPU as a CUDA graph."""
+    """In rollouts: an expert with torch.compile, and on a GPU each query as a CUDA graph."""
 
     def model_post_init(self, context: Any) -> None:
         if self.supervised_by_video and not self.objective.acts_on_tokens:
@@ -67,6 +67,11 @@ class CellConfig(Settings):
         if self.quantize != "none":
             require("torchao", "praxis-vla", "quantize")
         codec = self.tokens(action_dim)
+        if self.compile and self.objective.acts_on_tokens and codec and not codec.total:
+            raise ImpossibleCell(
+                "this codec's sequences vary in length, so `compile` cannot record their decoding. "
+                "Leave it out."
+            )
         facts = self.objective.facts(codec, self.backbone) | self.backbone.facts()
         for addition in (self.head, self.latent_actions):
             facts |= addition.facts() if addition else {}
@@ -82,8 +87,6 @@ class CellConfig(Settings):
                 f"the head {self.head.name} steers a flow-matching expert, and {name} has none. "
                 "Use the objective fm or ki."
             )
-        if self.compile and self.objective.acts_on_tokens:
-            raise ImpossibleCell(f"`compile` acts on an expert, and {name} has none. Leave it out.")
         if self.head and self.blind:
             raise ImpossibleCell("a head has eyes of its own, so the cell would not be blind.")
         if self.latent_actions and self.backbone.tune == "frozen":

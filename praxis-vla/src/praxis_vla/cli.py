@@ -28,9 +28,8 @@ Slurm = Annotated[list[str] | None, Option(help="An option of sbatch: NAME=VALUE
 def _run_study(given: dict[str, Any], *, evaluate: bool) -> dict[str, Any]:
     from praxis_vla.study.run import run_study
 
-    return run_study(
-        **given | {"slurm": evaluator.split_settings(given["slurm"])}, evaluate=evaluate
-    )
+    given["slurm"] = evaluator.split_settings(given["slurm"])
+    return run_study(**given, evaluate=evaluate)
 
 
 @app.command()

@@ -15,7 +15,12 @@ def deploy(model: Model, hardware: Hardware) -> Model:
 
         quantize_(nn.ModuleList([layers, model.objective]), Int8WeightOnlyConfig())
     repeated = model.objective.repeated()
-    for part in repeated if model.cell.compile else ():
-        part.compile(mode="reduce-overhead" if hardware.device.type == "cuda" else None)
+    if model.cell.compile:
+        on_gpu = hardware.device.type == "cuda"
+        # A head keeps state between queries, so only the expert can be replayed under it.
+        for part in repeated:
+            part.compile(mode="reduce-overhead" if on_gpu and model.head else None)
+        if on_gpu and not model.head:
+            model.objective.record_graphs()
     pack(nn.ModuleList([model.backbone, *repeated * (not model.cell.compile)]))
     return model

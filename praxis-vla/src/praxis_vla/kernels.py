@@ -64,7 +64,7 @@ def on_onednn(weight: Tensor) -> bool:
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None, *, gelu: bool = False) -> Tensor:
     """For weights `on_onednn`. The GELU, in its tanh form, then costs no pass over memory."""
-    after = ("gelu", [], "tanh") if gelu else ("none", [], "")
+    after: Any = ("gelu", [], "tanh") if gelu else ("none", [], "")
     return torch.ops.mkldnn._linear_pointwise.default(x.bfloat16(), weight, bias, *after)
 
 

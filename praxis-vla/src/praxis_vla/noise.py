@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+Draw = Callable[[np.random.Generator], np.ndarray]
+
 
 class Noise:
     def __init__(self, keys: Iterable[Sequence[int]], device: torch.device | str = "cpu") -> None:
@@ -14,11 +16,11 @@ class Noise:
 
     def normal(self, *shape: int) -> Tensor:
         """(B, *shape)"""
-        return self._draw(lambda generator: generator.standard_normal(shape, np.float32))
+        return self.draw(lambda generator: generator.standard_normal(shape, np.float32))
 
     def uniform(self, *shape: int) -> Tensor:
         """(B, *shape) in [0, 1)"""
-        return self._draw(lambda generator: generator.random(shape, np.float32))
+        return self.draw(lambda generator: generator.random(shape, np.float32))
 
-    def _draw(self, draw: Callable[[np.random.Generator], np.ndarray]) -> Tensor:
-        return torch.from_numpy(np.stack(list(map(draw, self._generators)))).to(self._device)
+    def draw(self, how: Draw) -> Tensor:
+        return torch.from_numpy(np.stack(list(map(how, self._generators)))).to(self._device)

@@ -52,9 +52,9 @@ class OpenPiPolicy:
         from websockets.sync.client import connect
 
         limits = {"open_timeout": self._timeout, "close_timeout": 1, "max_size": MAX_MESSAGE_BYTES}
-        options: dict[str, Any] = {"compression": None, "proxy": None, "ping_interval": None}
+        options: Any = limits | dict.fromkeys(("compression", "proxy", "ping_interval"))
         try:
-            self._socket = self._open.enter_context(connect(self._address, **limits, **options))
+            self._socket = self._open.enter_context(connect(self._address, **options))
             self._socket.recv(self._timeout)  # Its metadata.
         except (OSError, ValueError, WebSocketException) as error:
             self.close()

@@ -80,11 +80,13 @@ def behaviors(groups: Mapping[str, Sequence[Run]]) -> dict[str, Behavior]:
 
 def _read(runs: Sequence[Run], lines: Thresholds) -> list[tuple[Record, dict[str, float], Trace]]:
     """Each trace is opened once. All that is kept of it is what has to wait for σ."""
-    episodes = []
+    episodes: list[Any] = []
     for run in runs:
         for record in sorted(run.scored(), key=lambda record: (record["task"], record["index"])):
             trace = run.trace(record["id"], STREAMS)
-            motion = {key: trace[key] for key in ("actions", "query_steps") if key in trace}
+            motion: dict[str, np.ndarray] = {
+                key: trace[key] for key in ("actions", "query_steps") if key in trace
+            }
             if "chunks" in trace:
                 motion["chunks"] = np.empty((0, trace["chunks"].shape[1]))
             episodes.append((record, of_scene(trace, record["status"] == "success", lines), motion))

@@ -92,6 +92,9 @@ class Objective(nn.Module, ABC):
         """Parts that run many times in a query, on the same shapes. They are worth compiling."""
         return []
 
+    def record_graphs(self) -> None:
+        """Under `compile` on a GPU: wrap what `predict` does on the device alone in `Replayed`."""
+
     @abstractmethod
     def losses(
         self, backbone: Backbone, prefix: Prefix, targets: Targets, noise: Noise

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from praxis_vla.backbones import Backbone, BackboneConfig, Prefix
 from praxis_vla.codecs import Codec, Properties
+from praxis_vla.graphs import Replayed
 from praxis_vla.noise import Noise
 from praxis_vla.objectives import Objective, Prediction, Targets
 from praxis_vla.objectives.token_lane import TokenConfig, TokenLane
@@ -38,6 +39,9 @@ class BAR(Objective):
     ) -> None:
         super().__init__(config, backbone, codec, horizon, dim)
         self.tokens = TokenLane(config.blocks(codec), codec.vocabulary, backbone)
+
+    def record_graphs(self) -> None:
+        self.tokens.generate = Replayed(self.tokens.generate)  # type: ignore[method-assign]
 
     def losses(
         self, backbone: Backbone, prefix: Prefix, targets: Targets, noise: Noise

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from praxis_vla.backbones import Backbone, BackboneConfig, Prefix
 from praxis_vla.codecs import Codec, Properties
+from praxis_vla.graphs import Replayed
 from praxis_vla.noise import Noise
 from praxis_vla.objectives import Objective, Prediction, Steer, Targets, unsteered
 from praxis_vla.objectives.flow_lane import FlowConfig, FlowLane
@@ -30,6 +31,9 @@ class FM(Objective):
 
     def repeated(self) -> list[nn.Module]:
         return [self.flow.expert]
+
+    def record_graphs(self) -> None:
+        self.predict = Replayed(self.predict)  # type: ignore[method-assign]
 
     def losses(
         self,

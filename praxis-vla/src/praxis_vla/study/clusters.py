@@ -61,7 +61,8 @@ class Resources(Settings):
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
         shared = {"OMP_NUM_THREADS": str(max(default_workers() // self._slots(), 1)), **os.environ}
         shared["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-        waiting, running = list(files), {}
+        waiting = list(files)
+        running: dict[int, tuple[Path, subprocess.Popen[bytes]]] = {}
         with ExitStack() as stack:
             while waiting or running:
                 for slot in range(self._slots()):

@@ -206,9 +206,9 @@ class Stages:
             *(cell.dump(), corpus.contract.to_dict(), sources, config.dump(), seed, self._smoke),
             stores=[str(each) for each in (images, advice, labels) if each],
             scaling=str(self.cache.folder / name / _SCALING),
-            codec=codec and str(codec),
-            advisor=advice and str(advice / WEIGHTS),
-            backbone=start and str(start),
+            codec=str(codec) if codec else None,
+            advisor=str(advice / WEIGHTS) if advice else None,
+            backbone=str(start) if start else None,
         )
         inputs = {
             "normalization": name,
