@@ -32,6 +32,7 @@ TRACE = {
 
 
 def measure(trace, success, sigma, lines):
+    trace = {name: np.asarray(values) for name, values in trace.items()}
     return of_actions(trace, success, sigma, lines) | of_scene(trace, success, lines)
 
 
