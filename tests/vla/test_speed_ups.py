@@ -11,6 +11,7 @@ import torch
 from torch.nn import functional as F
 from uv import find_uv_bin
 
+import cpu_graphs
 from cells import BACKBONES, CONTRACT, noise, smooth_chunks, some_inputs, tiny_model, write_study
 from helpers import SUPPORT, command
 from praxis_contracts import IMAGES, STATE
@@ -111,22 +112,24 @@ def test_a_compiled_expert_gives_the_same_actions_call_after_call(device, head):
     np.testing.assert_allclose(*found, atol=1e-4)
 
 
-@pytest.mark.cuda
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("backbone", BACKBONES)
 @pytest.mark.parametrize(
     ("objective", "codec"),
-    [("fm", None), ("bar", "boat"), ({"name": "bar", "temperature": 1.0, "top_k": 50}, "bin")],
+    [("fm", None), ("bar", "boat"), ({"name": "bar", "temperature": 1.0, "top_k": 50}, "oat")],
 )
-def test_replayed_graphs_give_the_same_bit_for_bit(objective, codec, backbone):
-    hardware = Hardware.find("bf16", "cuda")
+def test_replayed_graphs_give_the_same_bit_for_bit(objective, codec, backbone, device, monkeypatch):
+    if device == "cpu":
+        cpu_graphs.stand_in(monkeypatch)
+    hardware = Hardware.find("bf16", device)
     plain, replayed = (deploy(tiny_model(objective, codec, backbone), hardware) for _ in range(2))
     replayed.objective.record_graphs()
     found = []
     for step, words in enumerate([("a", "long"), ("to",), ("left", "up"), ("go",), ("b", "side")]):
-        inputs = on("cuda", some_inputs(words))
+        inputs = on(device, some_inputs(words))
         inputs.state += step
         keys = [(step, row) for row in range(len(words))]
-        found.append([vars(m.predict(inputs, Noise(keys, "cuda"))) for m in (plain, replayed)])
+        found.append([vars(m.predict(inputs, Noise(keys, device))) for m in (plain, replayed)])
     for expected, got in found:  # Afterwards, so that a replay that overwrites a result shows.
         torch.testing.assert_close(got, expected, atol=0, rtol=0)
 
