@@ -28,6 +28,7 @@ def wheels(tmp_path_factory):
 def environment(folder, python, *options):
     clean = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "VIRTUAL_ENV")}
     clean |= {"VIRTUAL_ENV": str(folder / "venv"), "PATH": f"{folder}/venv/bin:{clean['PATH']}"}
+    clean["PRAXIS_HOME"] = str(folder / "home")
 
     def run(*command, cwd=folder):
         done = subprocess.run(
@@ -72,6 +73,17 @@ def test_the_wheels_are_typed(wheels):
         assert f"{name}/py.typed" in zipfile.ZipFile(next(wheels.glob(f"{name}-*.whl"))).namelist()
 
 
+EXPERT = "praxis-eval", "run", "metaworld", "--policy=expert", "--tasks=reach-v3", "--episodes=1"
+
+
+@pytest.mark.sims
+def test_metaworld_runs_without_torch(wheels, tmp_path):
+    run = environment(tmp_path, sys.executable)
+    run(UV, "pip", "install", "--find-links", wheels, "praxis-eval[metaworld]==0.1.0+lab")
+    assert "torch" not in run(UV, "pip", "list")
+    assert "1/1" in run(*EXPERT)
+
+
 @pytest.mark.parametrize(
     "tests",
     [
@@ -84,7 +96,18 @@ def test_the_evaluator_runs_on_python_310_with_numpy_1_and_no_torch(wheels, tmp_
     wanted = ["praxis-eval[metaworld]==0.1.0+lab", "numpy<2", "pytest", "hypothesis", "psutil"]
     run(UV, "pip", "install", "--find-links", wheels, *wanted)
     assert "torch" not in run(UV, "pip", "list")
-    expert = "--policy", "expert", "--tasks", "reach-v3", "--episodes", 1
-    assert "1/1" in run("praxis-eval", "run", "metaworld", *expert)
-    options = "-q", "-m", "not sims", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/t"
+    run("praxis-eval", "setup", "metaworld")
+    assert "1/1" in run(*EXPERT)
+    # Stock MetaWorld and LeRobot, which two tests compare with, do not install on this Python.
+    able = "not (the_stock_scene or lerobots_sentences)"
+    options = (
+        "-q",
+        "-m",
+        "not (sims or slow)",
+        "-k",
+        able,
+        "-p",
+        "no:cacheprovider",
+        f"--basetemp={tmp_path}/t",
+    )
     run("pytest", *options, *(Path("tests", name) for name in tests), cwd=REPOSITORY)

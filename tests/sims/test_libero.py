@@ -55,7 +55,7 @@ def press_down(seen, name):
         ("libero_object/1", "standard", 22),
         ("libero_goal/7", "lerobot", 15),
         ("libero_10/3", "standard", 22),
-        ("libero_90/46", "standard", 8),
+        pytest.param("libero_90/46", "standard", 8, marks=pytest.mark.slow),
     ],
 )
 def test_every_frame_and_state_equals_stock_bit_for_bit(tmp_path, task, protocol, steps):

@@ -8,13 +8,12 @@ import pytest
 
 from helpers import SUPPORT, command
 from praxis_contracts import PraxisError
-from praxis_eval import EvalConfig, evaluate
+from praxis_eval import EvalConfig, evaluate, runtimes
 from praxis_eval.benchmark import Benchmark
 from praxis_eval.checkouts import home
 from praxis_eval.drivers import libero, vulkan
 from praxis_eval.drivers.conformance import check_driver
 from praxis_eval.drivers.simpler import StickyGripper
-from praxis_eval.runtimes import build_runtime
 from toy_policies import Scripted
 
 pytestmark = pytest.mark.sims
@@ -29,6 +28,10 @@ def install(tmp_path, monkeypatch):
     for shared in ("runtimes", "vulkan"):
         (own / shared).symlink_to(home() / shared)
     monkeypatch.setenv("PRAXIS_HOME", str(own))
+    uv = runtimes._uv  # Compiling what is imported only once would take minutes.
+    monkeypatch.setattr(
+        runtimes, "_uv", lambda *given: uv(*(x for x in given if x != "--compile-bytecode"))
+    )
 
     def install(name, folder=None):
         benchmark = Benchmark(name)
@@ -36,7 +39,7 @@ def install(tmp_path, monkeypatch):
             benchmark.driver.checkout.root()
         folder = folder or shutil.copytree(SUPPORT / "stand_ins" / name, tmp_path / name)
         benchmark.driver.checkout.provide(folder)
-        build_runtime(benchmark)
+        runtimes.build_runtime(benchmark)
         return folder
 
     return install
@@ -73,6 +76,7 @@ def test_robocasa_maps_both_flat_orders_by_name(install, tmp_path):
         play("robocasa", "CloseFridge", None, tmp_path / "older")
 
 
+@pytest.mark.slow
 def test_mshab_drives_the_real_fetch_robot(install, tmp_path, monkeypatch):
     install("mshab")
     monkeypatch.setenv("MS_ASSET_DIR", str(tmp_path))

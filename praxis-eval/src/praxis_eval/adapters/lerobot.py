@@ -138,6 +138,7 @@ class LeRobotPolicy:
         batch = {TASK: [observation[TASK]], STATE: torch.tensor(observation[STATE])[None]}
         for key, camera in self._cameras.items():
             batch[key] = torch.tensor(observation[IMAGES + camera]).permute(2, 0, 1)[None] / 255
+        self.prepare()  # Loading draws random numbers too.
         with torch.inference_mode(), torch.random.fork_rng():
             torch.manual_seed((episode_seed(episode_id) + 7919 * observation.get(STEP, 0)) % 2**32)
             if self._has_history:

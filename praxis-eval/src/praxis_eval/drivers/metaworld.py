@@ -2,6 +2,7 @@
 
 import copy
 import json
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from importlib import metadata
@@ -44,6 +45,7 @@ class MetaWorldDriver(Driver):
         "draft": Protocol(settings={"image_size": 128, "quality": "draft"}, comparable=False),
     }
     requirements = ("metaworld==3.1.2", "mujoco==3.3.0")
+    python = None if sys.version_info >= (3, 11) else "3.12"
     thresholds = Thresholds(low_motion=0.002, reversal=0.001, reach=0.12, moved=0.02)
 
     def tasks(self) -> Mapping[str, str | None]:
