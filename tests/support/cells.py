@@ -25,6 +25,8 @@ def tiny_model(objective, codec=None, backbone="smolvlm", **settings):
     if model.codec:
         model.codec.requires_grad_(True).fit(smooth_chunks(64))
         model.codec.requires_grad_(False)
+    if hasattr(model.advisor, "bank"):
+        model.advisor.bank, model.advisor.labels = torch.randn(12, 16), torch.arange(12) // 2
     return model.eval()
 
 

@@ -30,8 +30,6 @@ SWITCHED = [
 
 def headed(head, objective="fm", stirred=False):
     model = tiny_model(objective, "bin" if objective == "ki" else None, head=head)
-    if hasattr(model.advisor, "bank"):
-        model.advisor.bank, model.advisor.labels = torch.randn(12, 16), torch.arange(12) // 2
     for parameter in model.head.parameters() if stirred else ():
         parameter.data += 0.3 * torch.randn_like(parameter)
     return model

@@ -42,4 +42,6 @@ class Hardware:
                     for parameter in layer.parameters():
                         if not parameter.requires_grad:
                             parameter.data = parameter.data.bfloat16()
+        elif self.device.type == "cuda":
+            torch.backends.cudnn.allow_tf32 = False  # Or convolutions keep 10 bits of the 23.
         module.to(self.device)

@@ -41,7 +41,7 @@ class BAR(Objective):
         self.tokens = TokenLane(config.blocks(codec), codec.vocabulary, backbone)
 
     def record_graphs(self) -> None:
-        self.tokens.generate = Replayed(self.tokens.generate)  # type: ignore[method-assign]
+        self.tokens.generate = Replayed(self.tokens.generate)  # type: ignore[assignment]
 
     def losses(
         self, backbone: Backbone, prefix: Prefix, targets: Targets, noise: Noise

@@ -33,7 +33,7 @@ class FM(Objective):
         return [self.flow.expert]
 
     def record_graphs(self) -> None:
-        self.predict = Replayed(self.predict)  # type: ignore[method-assign]
+        self.predict = Replayed(self.predict)  # type: ignore[assignment]
 
     def losses(
         self,
