@@ -39,7 +39,8 @@ def checkpoint(folder, kind, **settings):
     shapes = {"observation.state": (2,), "observation.images.front": (3, 64, 96), "action": (2,)}
     kinds = FeatureType.STATE, FeatureType.VISUAL, FeatureType.ACTION
     *inputs, output = zip(shapes, map(PolicyFeature, kinds, shapes.values()), strict=True)
-    settings = {"chunk_size": 5, "n_action_steps": 3, "device": "cpu"} | settings
+    device = "cuda" if torch.cuda.is_available() else "cpu"  # The adapter's choice.
+    settings = {"chunk_size": 5, "n_action_steps": 3, "device": device} | settings
     config = factory.make_policy_config(
         kind, input_features=dict(inputs), output_features=dict([output]), **settings
     )
@@ -47,7 +48,7 @@ def checkpoint(folder, kind, **settings):
     statistics = {
         k: {"mean": torch.full(s, 0.2), "std": torch.full(s, 0.1)} for k, s in sizes.items()
     }
-    policy = factory.get_policy_class(kind)(config).eval()
+    policy = factory.get_policy_class(kind)(config).to(device).eval()
     parts = policy, *factory.make_pre_post_processors(config, dataset_stats=statistics)
     for part in parts:
         part.save_pretrained(folder)

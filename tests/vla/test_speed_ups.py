@@ -14,7 +14,7 @@ from uv import find_uv_bin
 import cpu_graphs
 from cells import BACKBONES, CONTRACT, noise, smooth_chunks, some_inputs, tiny_model, write_study
 from helpers import SUPPORT, command
-from praxis_contracts import IMAGES, STATE
+from praxis_contracts import EXECUTED_ACTIONS, IMAGES, STATE
 from praxis_vla import kernels
 from praxis_vla.backbones import smolvlm
 from praxis_vla.data.store import RowStore, store_notes
@@ -101,6 +101,7 @@ def test_the_tower_gives_the_same_in_parts_and_with_its_fused_gelu(monkeypatch):
 def test_a_compiled_expert_gives_the_same_actions_call_after_call(device, head):
     hardware, seen = Hardware.find("fp32", device), {"task": "go", STATE: np.ones(3, np.float32)}
     seen |= {IMAGES + name: np.full((32, 32, 3), 9, np.uint8) for name in CONTRACT.cameras}
+    seen[EXECUTED_ACTIONS] = np.zeros((8, 2), np.float32)
     cells = (tiny_model("fm", head=head, compile=on) for on in (False, True))
     found = []
     for policy in (CellPolicy(deploy(cell, hardware)) for cell in cells):

@@ -152,7 +152,7 @@ def test_four_colours_reach_the_tower_the_same_from_a_dataset_and_from_a_rollout
     study()
     fronts = [images for images in seen if images.shape[1:] == FOUR_COLOURS.shape]
     assert {len(images) > 1 for images in fronts} == {True, False}
-    assert all((images.numpy() == FOUR_COLOURS).all() for images in fronts)
+    assert all((images.cpu().numpy() == FOUR_COLOURS).all() for images in fronts)
 
 
 @pytest.fixture
