@@ -101,11 +101,12 @@ def lerobot(augment, precision):
         "policy.device": options.device,
         "policy.push_to_hub": False,
         "policy.optimizer_fused": True,
+        "trackio.enable": False,
         "dataset.repo_id": "local/dataset",
         "dataset.root": scratch / "data",
         "dataset.video_backend": "pyav",
         "dataset.image_transforms.enable": augment,
-        "accelerator.mixed_precision": precision,
+        "accelerator.mixed_precision": repr(precision),  # As YAML, a bare `no` is false.
         "output_dir": scratch / f"lerobot-{augment}-{precision}",
         "steps": FEW,
         "batch_size": BATCH,
