@@ -7,6 +7,8 @@ from torch import nn
 
 from praxis_contracts import PraxisError
 
+_MATRICES = nn.Linear, nn.Conv2d, nn.Conv3d
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -38,10 +40,11 @@ class Hardware:
         """Move it, and round its frozen matrices once, as autocast would at every call."""
         if self.precision == "bf16":
             for layer in module.modules():
-                if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d):
-                    for parameter in layer.parameters():
-                        if not parameter.requires_grad:
-                            parameter.data = parameter.data.bfloat16()
+                for parameter in layer.parameters(recurse=False):
+                    rounds = isinstance(layer, _MATRICES) and not parameter.requires_grad
+                    # One tensor left in a mapped file of weights keeps all its pages in memory.
+                    dtype = torch.bfloat16 if rounds else parameter.dtype
+                    parameter.data = parameter.data.to(self.device, dtype, copy=True)
         elif self.device.type == "cuda":
             torch.backends.cudnn.allow_tf32 = False  # Or convolutions keep 10 bits of the 23.
         module.to(self.device)

@@ -134,7 +134,6 @@ class StockBackbone(Backbone):
             self._tokenizer.no_padding()
             self._tokenizer.no_truncation()
             self._tokenizer.encode_special_tokens = True  # "<image>" in an instruction is text.
-        self._prompts = functools.lru_cache(maxsize=4096)(self.prompt)
         self.width, self.depth = self.text.config.hidden_size, len(self.text.layers)
         self._windows = [getattr(x.self_attn, "sliding_window", None) for x in self.text.layers]
         with torch.no_grad():
@@ -204,7 +203,7 @@ class StockBackbone(Backbone):
         )
         images = torch.cat([start, images, end], dim=2).flatten(1, 2)
 
-        prompts = [self._prompts(instruction) for instruction in instructions]
+        prompts = list(map(self.prompt, instructions))
         if (longest := max(map(len, prompts))) > MAX_INSTRUCTION_TOKENS:
             raise PraxisError(
                 f"an instruction has {longest} tokens; the limit is {MAX_INSTRUCTION_TOKENS}."
