@@ -110,9 +110,8 @@ def test_bad_arguments_are_refused_with_the_fix(tmp_path, arguments, message):
     assert not (tmp_path / "run.json").exists()
 
 
-@pytest.mark.parametrize("package", ["praxis_eval", "praxis_vla"])
-def test_help_loads_nothing_heavy(package):
-    code = f"import sys, {package}.cli; print(*sys.modules)"
+def test_help_loads_nothing_heavy():
+    code = "import sys, praxis_eval.cli; print(*sys.modules)"
     assert not {"torch", "scipy", "mujoco", "gymnasium"} & set(
         command("python", "-c", code).split()
     )

@@ -158,6 +158,11 @@ def test_a_file_as_people_save_it_gives_the_clean_files_plan(check, tmp_path, sa
     assert explain(read_plan(tmp_path / "saved.yaml")) == check()
 
 
+def test_help_loads_nothing_heavy():
+    loaded = command("python", "-c", "import sys, praxis_vla.cli; print(*sys.modules)").split()
+    assert not {"torch", "scipy", "mujoco", "gymnasium"} & set(loaded)
+
+
 def test_there_are_39_cells():
     cells = json.loads(command("praxis-vla", "cells", "--json"))
     assert len({cell["name"] for cell in cells}) == 39
