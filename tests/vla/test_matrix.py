@@ -44,4 +44,6 @@ def test_every_cell_trains_loads_the_same_and_acts_through_the_evaluator(
         policy = load_policy(tmp_path / "out/cells" / name / "seed-0/checkpoint")
         assert policy.identity.startswith("smoke:")
         np.testing.assert_array_equal(act(policy), expected, err_msg=name)
-    assert "Smoke test" in (tmp_path / "out/report.html").read_text()
+    page, count = (tmp_path / "out/report.html").read_text(), len(results["comparisons"])
+    assert "Smoke test" in page
+    assert f"{count} not resolved." in page and f"All {count} comparisons" in page
