@@ -1,15 +1,24 @@
 BIN := .venv/bin
 READY := .venv/.ready
+SETUP := scripts/setup.sh .python-version constraints.txt pyproject.toml $(wildcard */pyproject.toml)
 NAME ?=
 ARGS ?=
 DIST ?= dist
 
-.PHONY: setup demo test test-sims test-checkouts test-slow dist lint bench constraints
+.PHONY: setup peers demo test test-sims test-checkouts test-slow dist lint bench constraints
 
 setup: $(READY)
 
-$(READY): scripts/setup.sh constraints.txt pyproject.toml $(wildcard */pyproject.toml)
-	bash scripts/setup.sh
+$(READY): $(SETUP)
+	bash scripts/setup.sh .venv $$(cat .python-version)
+	UV_CONSTRAINT="$$PWD/constraints.txt" $(BIN)/praxis-eval setup metaworld
+	touch $@
+
+# Other harnesses run their simulator in their own process, and MuJoCo 3.3 ends at Python 3.13.
+peers: .venv-peers/.ready
+
+.venv-peers/.ready: $(SETUP)
+	bash scripts/setup.sh .venv-peers 3.13
 	touch $@
 
 demo: setup
@@ -24,7 +33,7 @@ test-sims: setup
 test-checkouts: setup
 	$(BIN)/pytest -n 2 -m checkouts $(ARGS)
 
-test-slow: setup
+test-slow: setup peers
 	$(BIN)/pytest -n 2 --dist loadfile -m slow $(ARGS)
 
 dist: setup
@@ -40,10 +49,12 @@ lint: setup
 bench: setup
 	@test -f "benchmarks/$(NAME)_bench.py" || { echo "Use make bench NAME=x, with x one of:" \
 		$(patsubst benchmarks/%_bench.py,%,$(wildcard benchmarks/*_bench.py)); exit 2; }
+	@$(if $(filter libero metaworld,$(NAME)),$(MAKE) -s peers)
 	@$(BIN)/python benchmarks/$(NAME)_bench.py $(ARGS)
 
-# Refresh the pins. LeRobot's own policies, which the benchmarks run, accept one transformers series.
+# Refresh the pins. They are resolved for the simulators' Python, so that they cover those too.
 constraints:
 	$(BIN)/uv pip compile --quiet --no-header --no-annotate \
-		--python $(BIN)/python --group dev --extra metaworld --extra libero */pyproject.toml \
+		--python $(BIN)/python --python-version 3.13 --upgrade \
+		--group dev --extra metaworld --extra libero */pyproject.toml \
 		--no-emit-package praxis-contracts --no-emit-package praxis-eval -o constraints.txt

@@ -10,13 +10,13 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 BIN = Path(sys.executable).parent
+PEERS = HERE.parent / ".venv-peers/bin"  # The other harnesses, with their simulators.
 ENVIRONMENT = {"MUJOCO_GL": "egl", **os.environ}
 
 
-def install(*requirements, python=sys.executable, constrained=True):
-    pins = ["--constraints", HERE.parent / "constraints.txt"] if constrained else []
+def install(*requirements, python):
     command = [BIN / "uv", "pip", "install", "-q", "--compile-bytecode", "--python", python]
-    subprocess.run([*command, *pins, *requirements], check=True)
+    subprocess.run([*command, *requirements], check=True)
 
 
 def timed(label, *commands, cwd=None, env=()):
@@ -61,7 +61,7 @@ def lerobot_eval(out, episodes, steps, total, dim, *options, env=()):
     out.mkdir()
     features = json.dumps({"action": {"type": "ACTION", "shape": [dim]}})
     command = [
-        sys.executable,
+        PEERS / "python",
         HERE / "peers" / "lerobot_still.py",
         *options,
         f"--output_dir={out}",

@@ -7,11 +7,10 @@ ask the least of the policy. Our shorter chunks are compared with that time too.
 import json
 import socket
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from harness import BIN, HERE, install, lerobot_eval, praxis_eval, report, timed
+from harness import HERE, PEERS, lerobot_eval, praxis_eval, report, timed
 
 EPISODES, STEPS = 4, 220
 
@@ -33,7 +32,7 @@ def vla_eval(scratch, env):
     }
     (file := scratch / "vla-eval.yaml").write_text(json.dumps(config))
     run = [
-        BIN / "vla-eval",
+        PEERS / "vla-eval",
         "run",
         "-c",
         file,
@@ -43,7 +42,7 @@ def vla_eval(scratch, env):
         "--num-shards",
         2,
     ]
-    serve = [sys.executable, HERE / "peers" / "vla_eval_still.py", str(port)]
+    serve = [PEERS / "python", HERE / "peers" / "vla_eval_still.py", str(port)]
     with subprocess.Popen(
         serve, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
     ) as server:
@@ -56,12 +55,14 @@ def vla_eval(scratch, env):
     return seconds
 
 
-install("vla-eval==0.8.0")
 with tempfile.TemporaryDirectory() as folder:
     scratch = Path(folder)
     env = {"LIBERO_CONFIG_PATH": folder, "OMP_NUM_THREADS": "1"}
-    # Fills robosuite's cache of compiled functions for all sides, and writes LIBERO's settings.
-    timed("warming up", [sys.executable, "-c", "import libero.libero"], env=env)
+    # Each side fills robosuite's cache of compiled functions, and the peers write their settings.
+    timed("warming up", [PEERS / "python", "-c", "import libero.libero"], env=env)
+    options = ["--env.type=libero", "--env.task=libero_spatial", "--env.task_ids=[0]"]
+    options += [f"--env.observation_{side}=256" for side in ("height", "width")]
+    lerobot_eval(scratch / "warm peer", 2, 1, 2, 7, *options, env=env)
     praxis_eval("libero", scratch / "warm", ["libero_spatial/0"], 1, 1, chunk=1)
     ours = {
         chunk: praxis_eval(
@@ -69,8 +70,6 @@ with tempfile.TemporaryDirectory() as folder:
         )
         for chunk in (10, 5, 1)
     }
-    options = ["--env.type=libero", "--env.task=libero_spatial", "--env.task_ids=[0]"]
-    options += [f"--env.observation_{side}=256" for side in ("height", "width")]
     peers = {
         "vla-eval": vla_eval(scratch, env),
         "lerobot-eval": lerobot_eval(

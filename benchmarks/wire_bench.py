@@ -49,7 +49,7 @@ def main():
     subprocess.run(
         [BIN / "uv", "venv", "-q", "--allow-existing", "-p", sys.executable, venv], check=True
     )
-    install("openpi-client==0.1.2", "typing-extensions", python=venv, constrained=False)
+    install("openpi-client==0.1.2", "typing-extensions", python=venv)
     peer = [venv / "bin/python", HERE / "peers/openpi_round_trip.py", str(CALLS), str(size)]
     rounds = [(ours(size), float(subprocess.check_output(peer))) for _ in range(ROUNDS)]
     for own, other in rounds:

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Build .venv: uv, Python 3.12, the three packages, MetaWorld, LIBERO and headless OpenGL.
+# setup.sh FOLDER PYTHON_VERSION: build an environment with our packages, and headless OpenGL.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+folder=$1 version=$2
 
 # Install system packages, or print the one command that does.
 system_install() {
@@ -42,18 +43,18 @@ if ! uv --version >/dev/null 2>&1; then
   python3 -m pip install --quiet --upgrade --target .tools uv
 fi
 
-if [ ! -x .venv/bin/python ]; then
+if [[ $("$folder/bin/python" -V 2>&1) != "Python $version."* ]]; then
   # A pyenv shim exists even where its version is not selected, so each candidate is run.
-  python=3.12 # With none installed, uv downloads one.
-  for candidate in python3.12 "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.12*/bin/python3.12; do
+  python=$version # With none installed, uv downloads one.
+  for candidate in "python$version" "${PYENV_ROOT:-$HOME/.pyenv}/versions/$version".*/bin/python; do
     if found=$("$candidate" -c 'import sys; print(sys.executable)' 2>/dev/null); then
       python=$found
       break
     fi
   done
-  uv venv --quiet --no-project --python "$python" .venv
+  uv venv --quiet --clear --no-project --python "$python" "$folder"
 fi
 
-uv pip install --python .venv/bin/python --compile-bytecode --constraints constraints.txt \
+uv pip install --python "$folder/bin/python" --compile-bytecode --constraints constraints.txt \
   --group dev -e shared-contracts -e 'praxis-eval[metaworld,libero]' -e praxis-vla \
   -e praxis-vla/lerobot-plugin

@@ -9,6 +9,7 @@ from helpers import assert_same_episodes, command
 from praxis_eval import EvalConfig, Run, evaluate
 from praxis_eval.benchmark import Benchmark
 from praxis_eval.drivers.conformance import check_driver
+from runtime import in_runtime
 from toy_policies import Scripted
 
 # In a process of its own, as two MuJoCo scenes in one process mix up their pictures.
@@ -46,7 +47,7 @@ def test_every_workers_frames_and_states_equal_the_stock_scene_rendered_alone(tm
     )
     run = evaluate("metaworld", policy, config)
     starts = [(record["task"], record["seed"]) for record in run.scored()]
-    command("python", "-c", STOCK, json.dumps(starts), tmp_path / "stock.npz")
+    in_runtime("metaworld", "-c", STOCK, json.dumps(starts), tmp_path / "stock.npz")
     stock = np.load(tmp_path / "stock.npz")
     assert len(policy.seen) == 12
     for name, seen in policy.seen:
@@ -86,8 +87,10 @@ def test_close_narrows_the_fingers_and_doing_nothing_fails(tmp_path):
     assert not run.info["protocol"]["comparable"]
 
 
-def test_the_lerobot_protocol_has_lerobots_sentences_and_collection_its_own_seeds():
+def test_the_lerobot_protocol_has_lerobots_sentences_and_collection_its_own_seeds(tmp_path):
+    options = {"tasks": ["drawer-open-v3"], "episodes": 1, "max_steps": 1, "protocol": "lerobot"}
+    (record,) = evaluate("metaworld", "expert", EvalConfig(out=tmp_path, **options)).scored()
     benchmark = Benchmark("MetaWorld", "lerobot")
-    assert benchmark.driver.instruction("drawer-open-v3") == "Open a drawer"
+    assert record["instruction"] == benchmark.driver.instruction(record["task"]) == "Open a drawer"
     seeds = [benchmark.episode("reach-v3", 0, 0, collect=c).seed for c in (False, True)]
     assert seeds[0] < 2**30 <= seeds[1] < 2**31

@@ -64,6 +64,7 @@ def test_an_installation_runs_the_quickstart(wheels, tmp_path, tool, source):
     assert (tmp_path / "study.yaml").read_text() == (
         REPOSITORY / "studies/quickstart.yaml"
     ).read_text()
+    run("praxis-eval", "setup", "metaworld")
     assert "Report: " in run("praxis-vla", "run", "study.yaml", "--out", "out", "--smoke")
 
 
@@ -77,8 +78,8 @@ EXPERT = "praxis-eval", "run", "metaworld", "--policy=expert", "--tasks=reach-v3
 
 
 @pytest.mark.sims
-def test_metaworld_runs_without_torch(wheels, tmp_path):
-    run = environment(tmp_path, sys.executable)
+def test_metaworld_runs_without_torch_or_setup_where_its_pins_have_builds(wheels, tmp_path):
+    run = environment(tmp_path, _python("3.13"))
     run(UV, "pip", "install", "--find-links", wheels, "praxis-eval[metaworld]==0.1.0+lab")
     assert "torch" not in run(UV, "pip", "list")
     assert "1/1" in run(*EXPERT)
@@ -98,8 +99,7 @@ def test_the_evaluator_runs_on_python_310_with_numpy_1_and_no_torch(wheels, tmp_
     assert "torch" not in run(UV, "pip", "list")
     run("praxis-eval", "setup", "metaworld")
     assert "1/1" in run(*EXPERT)
-    # Stock MetaWorld and LeRobot, which two tests compare with, do not install on this Python.
-    able = "not (the_stock_scene or lerobots_sentences)"
+    able = "not lerobots_sentences"  # LeRobot does not install on this Python.
     options = (
         "-q",
         "-m",

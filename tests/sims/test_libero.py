@@ -9,6 +9,7 @@ from helpers import command
 from praxis_eval import EvalConfig, evaluate
 from praxis_eval.benchmark import Benchmark
 from praxis_eval.drivers.conformance import check_driver
+from runtime import in_runtime
 from toy_policies import Scripted
 
 pytestmark = pytest.mark.sims
@@ -76,7 +77,7 @@ def test_every_frame_and_state_equals_stock_bit_for_bit(tmp_path, task, protocol
         start = json.dumps([task, record["index"], record["seed"], size])
         environment = {"LIBERO_CONFIG_PATH": str(tmp_path)}
         code = STOCK + "import os; os._exit(0)"  # Its GL context complains when Python ends.
-        command("python", "-c", code, start, actions, tmp_path / "stock.npz", env=environment)
+        in_runtime("libero", "-c", code, start, actions, tmp_path / "stock.npz", env=environment)
         stock = dict(np.load(tmp_path / "stock.npz"))
         np.testing.assert_array_equal(trace["states"], stock["state"])
         queries = [seen for name, seen in policy.seen if name == record["id"]]
@@ -103,7 +104,9 @@ for task, name in driver.tasks().items():
     assert len(starts) == 50 and np.array_equal(starts, suite.get_task_init_states(number)), task
 print("checked", len(driver.tasks()))
 """
-    assert "checked 130" in command("python", "-c", code, env={"LIBERO_CONFIG_PATH": str(tmp_path)})
+    assert "checked 130" in in_runtime(
+        "libero", "-c", code, env={"LIBERO_CONFIG_PATH": str(tmp_path)}
+    )
 
 
 def test_an_episode_alone_equals_it_after_others():
@@ -122,7 +125,7 @@ for w in (0.01, -0.01):
     scene._observation = dict(zip(_STATE, ([0] * 3, quaternion, [0] * 2)))
     print(scene.state()[3])
 """
-    angles = [float(line) for line in command("python", "-c", code).split()[-2:]]
+    angles = [float(line) for line in in_runtime("libero", "-c", code).split()[-2:]]
     assert angles == pytest.approx([2 * np.arccos(0.01), 2 * np.arccos(-0.01)])
 
 

@@ -3,20 +3,18 @@
 import json
 import socket
 import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import toy_data
 from cells import write_study
-from helpers import serving, start, wait_until
+from helpers import REPOSITORY, serving, start, wait_until
 from praxis_eval import EvalConfig, evaluate
 from praxis_vla import run_study
 from praxis_vla.study.export import export
 
-BIN = Path(sys.executable).parent
+BIN = REPOSITORY / ".venv-peers/bin"  # `make peers` builds it.
 STEPS = 6
 
 
@@ -39,10 +37,10 @@ def cell(tmp_path_factory):
     return export(str(checkpoint), str(folder / "exported"), None)
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def libero_settings(tmp_path, monkeypatch):
     monkeypatch.setenv("LIBERO_CONFIG_PATH", str(tmp_path / "libero"))
-    subprocess.run([sys.executable, "-c", "import libero.libero"], input=b"n\n", check=True)
+    subprocess.run([BIN / "python", "-c", "import libero.libero"], input=b"n\n", check=True)
 
 
 @pytest.mark.sims
@@ -55,7 +53,7 @@ def test_praxis_eval_plays_it_over_zeromq(cell, tmp_path):
 
 
 @pytest.mark.slow
-def test_lerobot_eval_plays_it(cell, tmp_path):
+def test_lerobot_eval_plays_it(cell, libero_settings, tmp_path):
     options = {
         "policy.path": cell,
         "output_dir": tmp_path / "out",
@@ -71,7 +69,7 @@ def test_lerobot_eval_plays_it(cell, tmp_path):
 
 
 @pytest.mark.slow
-def test_vla_eval_plays_it(cell, tmp_path):
+def test_vla_eval_plays_it(cell, libero_settings, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
     url = f"ws://127.0.0.1:{address[1]}"

@@ -8,6 +8,6 @@ from praxis_eval.runtimes import find_runtime
 _SOURCES = [REPOSITORY / package / "src" for package in ("shared-contracts", "praxis-eval")]
 
 
-def in_runtime(name, *arguments):
+def in_runtime(name, *arguments, env=()):
     environment = {"PYTHONPATH": ":".join(map(str, _SOURCES)), "PRAXIS_HOME": str(home())}
-    return command(find_runtime(Benchmark(name)).python, *arguments, env=environment)
+    return command(find_runtime(Benchmark(name)).python, *arguments, env=environment | dict(env))

@@ -46,7 +46,7 @@ def _film(
     engine: Engine, episodes: Sequence[Episode], config: CollectConfig, ahead: int
 ) -> Iterator[Outcome]:
     """In the order given, with at most `ahead` episodes' pictures in memory."""
-    for group in itertools.batched(episodes, ahead):
+    for group in itertools.batched(episodes, ahead, strict=False):
         waiting, ready = list(group), {}
         filming = Playback(max_steps=config.max_steps, film_every=1)
         for outcome in engine.play(group, None, filming):

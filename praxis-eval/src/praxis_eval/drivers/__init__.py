@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -81,6 +82,11 @@ class Simulator(ABC):
         """Free the scene."""
 
 
+def python_between(oldest: int, newest: int) -> str | None:
+    """For `Driver.python`, where the pins have builds for Python 3.`oldest` to 3.`newest`."""
+    return None if oldest <= sys.version_info.minor <= newest else f"3.{newest}"
+
+
 class Driver(ABC):
     """A benchmark. Import the simulator inside the methods: the main process may not have it."""
 
@@ -99,6 +105,8 @@ class Driver(ABC):
     """Allowed for a reset, where that is longer than the run's timeout."""
     screens: ClassVar[bool] = False
     """Only seeds that the simulator `accepts` count as episodes."""
+    own_instructions: ClassVar[bool] = False
+    """`instruction` works without the simulator, so `check` need not start one."""
     thresholds: ClassVar[Thresholds] = Thresholds()
     takes_argument: ClassVar[bool] = False
 

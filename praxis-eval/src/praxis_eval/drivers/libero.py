@@ -17,7 +17,7 @@ from pydantic import Field
 
 from praxis_contracts import ActionSpec, Contract, PraxisError
 from praxis_eval.diagnostics.thresholds import Thresholds
-from praxis_eval.drivers import Driver, Protocol, Settings, Simulator
+from praxis_eval.drivers import Driver, Protocol, Settings, Simulator, python_between
 from praxis_eval.drivers.mujoco_cameras import renderer
 
 CAMERAS = {"image": "agentview", "image2": "robot0_eye_in_hand"}
@@ -54,6 +54,7 @@ class LiberoDriver(Driver):
         "robosuite==1.4.0",
         "mujoco==3.3.0",
     )
+    python = python_between(10, 13)
     reset_seconds = 120
     thresholds = Thresholds(reach=0.12, place=0.08)
 

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,7 @@ from pydantic import BeforeValidator, Field
 
 from praxis_contracts import ActionSpec, Contract, PraxisError
 from praxis_eval.diagnostics.thresholds import Thresholds
-from praxis_eval.drivers import Driver, Protocol, Settings, Simulator, Step
+from praxis_eval.drivers import Driver, Protocol, Settings, Simulator, Step, python_between
 from praxis_eval.drivers.metaworld_tasks import TASKS
 from praxis_eval.drivers.mujoco_cameras import Cameras, renderer
 from praxis_eval.episodes import Episode
@@ -45,7 +46,8 @@ class MetaWorldDriver(Driver):
         "draft": Protocol(settings={"image_size": 128, "quality": "draft"}, comparable=False),
     }
     requirements = ("metaworld==3.1.2", "mujoco==3.3.0")
-    python = None if sys.version_info >= (3, 11) else "3.12"
+    python = python_between(11, 13)
+    own_instructions = True
     thresholds = Thresholds(low_motion=0.002, reversal=0.001, reach=0.12, moved=0.02)
 
     def tasks(self) -> Mapping[str, str | None]:
@@ -67,10 +69,10 @@ class MetaWorldDriver(Driver):
     def instruction(self, task: str) -> str:
         if self.settings.instructions == "praxis":
             return next(tasks[task] for tasks in TASKS.values() if task in tasks)
-        try:
-            files = metadata.files("lerobot") or ()
-        except metadata.PackageNotFoundError:
-            files = ()
+        # LeRobot is installed beside the main process, which may have another environment.
+        places = os.environ.get("PRAXIS_MAIN_PATH", "").split(os.pathsep) + sys.path
+        found = metadata.distributions(name="lerobot", path=places)
+        files = (file for each in found for file in each.files or ())
         if (path := next((f for f in files if f.name == "metaworld_config.json"), None)) is None:
             raise PraxisError("LeRobot's instructions come with it: run `pip install lerobot`.")
         return json.loads(path.read_text())["TASK_DESCRIPTIONS"][task]

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from praxis_contracts import ActionSpec, Contract
-from praxis_eval.drivers import Driver, Settings, Simulator, Step
+from praxis_eval.drivers import Driver, Settings, Simulator, Step, python_between
 from praxis_eval.drivers.mujoco_cameras import renderer
 from praxis_eval.drivers.robosuite_cameras import Shutter
 from praxis_eval.episodes import Episode
@@ -60,6 +60,7 @@ class RoboMimicDriver(Driver):
     settings_type = RoboMimicSettings
     settings: RoboMimicSettings
     requirements = ("robosuite==1.5.2", "mujoco==3.3.1", "h5py")
+    python = python_between(10, 13)
 
     def tasks(self) -> Mapping[str, str | None]:
         return dict.fromkeys(_TASKS)

@@ -102,6 +102,7 @@ class LocalHost:
             **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
             "PYTHONHASHSEED": "0",
             "PRAXIS_HOME": str(home()),
+            "PRAXIS_MAIN_PATH": os.pathsep.join(sys.path),
             "TMPDIR": str(self.scratch),
             "PYTHONPATH": self._runtime.search_path(driver, self.scratch),
         }

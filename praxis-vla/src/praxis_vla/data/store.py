@@ -76,7 +76,9 @@ def store_notes(folder: Path, batches: Iterator[Mapping[str, Tensor]], total: in
 
 
 def _pictures(corpus: Corpus, size: int, label: str) -> Iterator[list[Tensor]]:
-    for rows in itertools.batched(track(corpus.pictures(), label, len(corpus.pictured)), size):
+    for rows in itertools.batched(
+        track(corpus.pictures(), label, len(corpus.pictured)), size, strict=False
+    ):
         yield [torch.from_numpy(np.stack(camera)) for camera in zip(*rows, strict=True)]
 
 

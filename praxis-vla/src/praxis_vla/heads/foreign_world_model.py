@@ -103,7 +103,7 @@ class ForeignWorldModel(Advisor):
     def fit(self, lessons: Lessons) -> Iterator[Notes]:
         total = len(lessons.corpus.pictured)
         numbered = enumerate(track(lessons.observations(), "Asking the world model", total))
-        for batch in itertools.batched(numbered, 8):
+        for batch in itertools.batched(numbered, 8, strict=False):
             names = [f"frame/{number}" for number, _ in batch]
             yield self._ask(
                 [seen for _, seen in batch], names, lambda x: lessons.scaling["actions"](x.cpu())

@@ -19,7 +19,7 @@ from praxis_eval.engine.scheduler import default_workers
 from praxis_vla.settings import Settings
 from praxis_vla.study import jobs
 
-Endings = Generator[tuple[Path, str], None, None]
+Endings = Generator[tuple[Path, str]]
 
 _LOSSES = 5
 """A job is started again so many times after a lost node or a time limit."""

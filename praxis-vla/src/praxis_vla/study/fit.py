@@ -118,7 +118,7 @@ def _check(data: Contract, entry: EvalEntry) -> list[str]:
 
 def _instructions(config: BenchmarkConfig) -> dict[str, str | None]:
     driver = benchmark_of(config).driver
-    if not unmet(driver):
+    if driver.own_instructions or not unmet(driver):
         return {task: driver.instruction(task) for task in config.tasks}
     try:
         return simulator_facts(config)["instructions"]
