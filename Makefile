@@ -14,7 +14,7 @@ $(READY): $(SETUP)
 	UV_CONSTRAINT="$$PWD/constraints.txt" $(BIN)/praxis-eval setup metaworld
 	touch $@
 
-# Other harnesses run their simulator in their own process, and MuJoCo 3.3 ends at Python 3.13.
+# LeRobot's commands, and MuJoCo 3.3 in a harness's own process, work only up to Python 3.13.
 peers: .venv-peers/.ready
 
 .venv-peers/.ready: $(SETUP)
@@ -49,7 +49,7 @@ lint: setup
 bench: setup
 	@test -f "benchmarks/$(NAME)_bench.py" || { echo "Use make bench NAME=x, with x one of:" \
 		$(patsubst benchmarks/%_bench.py,%,$(wildcard benchmarks/*_bench.py)); exit 2; }
-	@$(if $(filter libero metaworld,$(NAME)),$(MAKE) -s peers)
+	@$(if $(filter libero metaworld train,$(NAME)),$(MAKE) -s peers)
 	@$(BIN)/python benchmarks/$(NAME)_bench.py $(ARGS)
 
 # Refresh the pins. They are resolved for the simulators' Python, so that they cover those too.

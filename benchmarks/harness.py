@@ -10,7 +10,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 BIN = Path(sys.executable).parent
-PEERS = HERE.parent / ".venv-peers/bin"  # The other harnesses, with their simulators.
+PEERS = HERE.parent / ".venv-peers/bin"  # LeRobot's and vla-eval's commands, with simulators.
 ENVIRONMENT = {"MUJOCO_GL": "egl", **os.environ}
 
 

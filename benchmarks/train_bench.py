@@ -14,7 +14,7 @@ from pathlib import Path
 
 import models
 import numpy as np
-from harness import report, timed
+from harness import PEERS, report, timed
 from models import ACTION, CAMERAS, SIZE, STATE
 
 PASSES = 10
@@ -72,7 +72,8 @@ def contestant(side, device, record, *command):
 def measure(label, side, steps, *command):
     record = scratch / "record.json"
     hidden = {"CUDA_VISIBLE_DEVICES": ""} if options.device == "cpu" else {}
-    whole = [sys.executable, __file__, "--device", options.device, "--side", side, record, *command]
+    python = sys.executable if side == "praxis" else PEERS / "python"
+    whole = [python, __file__, "--device", options.device, "--side", side, record, *command]
     seconds = timed(f"{label}, {steps} steps", whole, env=hidden)
     ends, peak = json.loads(record.read_text())
     assert len(ends) == steps

@@ -8,7 +8,7 @@ import torch
 
 from praxis_contracts import ActionSpec, ContractError, PraxisError, episode_seed
 from praxis_eval import EvalConfig, evaluate
-from praxis_eval.adapters.lerobot import LeRobotPolicy
+from praxis_eval.adapters.lerobot import LeRobotPolicy, read_config
 from praxis_vla import load_policy
 from praxis_vla.study.export import export
 from toy_data import FOUR_COLOURS
@@ -71,6 +71,14 @@ def assert_same_actions(folder, parts):
 
 def test_act_gives_the_actions_that_lerobot_would_play(act):
     assert_same_actions(*act)
+
+
+def test_a_checkpoint_cannot_ask_for_remote_code(act, tmp_path):
+    stored = json.loads((act[0] / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(stored | {"trust_remote_code": True}))
+    config = read_config(tmp_path)
+    assert config.trust_remote_code is False
+    assert config.input_features == act[1][0].config.input_features
 
 
 @pytest.mark.sims
@@ -146,14 +154,14 @@ def test_a_study_plays_baselines_on_its_episodes_and_says_what_that_is(act, stud
 
 
 def test_lerobots_classes_play_an_exported_cells_own_actions(study, tmp_path):
-    from lerobot.configs.policies import PreTrainedConfig
     from lerobot.policies.factory import get_policy_class, make_pre_post_processors
 
     study(evaluate=False)
     folder = str(tmp_path / "exported")
     export(str(tmp_path / "out/cells/bar-bin-smolvlm/seed-0/checkpoint"), folder, None)
     assert json.loads((tmp_path / "exported/config.json").read_text())["type"] == "praxis_cell"
-    config = PreTrainedConfig.from_pretrained(folder, cli_overrides=["--n_action_steps=3"])
+    config = read_config(tmp_path / "exported")
+    config.n_action_steps = 3
     policy = get_policy_class(config.type).from_pretrained(folder, config=config)
     before, after = make_pre_post_processors(config, folder)
     cell, expected, played = load_policy(folder), [], []

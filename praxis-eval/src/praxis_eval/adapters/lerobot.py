@@ -72,12 +72,9 @@ class LeRobotPolicy:
     @functools.cached_property
     def _parts(self) -> tuple[Any, Any, Any]:
         import torch
-        from lerobot.configs.policies import PreTrainedConfig
         from lerobot.policies.factory import get_policy_class, make_pre_post_processors
-        from lerobot.utils.import_utils import register_third_party_plugins
 
-        register_third_party_plugins()
-        config = PreTrainedConfig.from_pretrained(self._folder)
+        config = read_config(self._folder)
         config.device = "cuda" if torch.cuda.is_available() else "cpu"
         if hasattr(config, "save_predicted_video"):
             config.save_predicted_video = True
@@ -153,6 +150,20 @@ class LeRobotPolicy:
         # A world model's clip is (1, channels, frames, height, width). This is its last frame.
         pooled = torch.nn.functional.adaptive_avg_pool2d(latents[0, :, -1].float(), _FUTURE_GRID)
         return chunk, pooled.flatten(1).T.cpu().numpy()
+
+
+def read_config(folder: Path) -> Any:
+    """As LeRobot's `from_pretrained`, but with no argument parser: its own fails on Python 3.14."""
+    import draccus
+    from lerobot.configs.policies import PreTrainedConfig
+    from lerobot.utils.import_utils import register_third_party_plugins
+
+    register_third_party_plugins()
+    stored = json.loads((folder / "config.json").read_bytes())
+    kind = PreTrainedConfig.get_choice_class(stored.pop("type"))
+    # A checkpoint must not give itself leave to run code.
+    fixed = {"trust_remote_code": False, "pretrained_path": str(folder)}
+    return draccus.decode(kind, stored | fixed | {"pretrained_revision": None})
 
 
 def _actions(output: Any) -> np.ndarray:
