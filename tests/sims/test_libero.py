@@ -94,9 +94,8 @@ def test_all_130_instructions_and_start_states_are_liberos(tmp_path):
     code = """
 import numpy as np
 from libero.libero import benchmark
-from praxis_eval.benchmark import Benchmark
 from praxis_eval.drivers import libero
-driver = Benchmark("libero").driver
+driver = libero.LiberoDriver(libero.LiberoSettings())
 for task, name in driver.tasks().items():
     suite, number = benchmark.get_benchmark_dict()[name](), int(task.split("/")[1])
     assert driver.instruction(task) == suite.get_task(number).language, task

@@ -1,7 +1,6 @@
 """The real robosuite 1.5 in its own runtime, after `praxis-eval setup robomimic`."""
 
 import json
-from importlib import metadata
 
 import numpy as np
 import pytest
@@ -43,7 +42,8 @@ def test_the_expert_lifts_while_liberos_robosuite_stays_installed(tmp_path):
     command(*run, "--policy", "expert", "--out", tmp_path / "run")
     assert Run(tmp_path / "run").results["overall"]["success_rate"] == 1
     assert Run(tmp_path / "run").info["versions"]["robosuite"] == "1.5.2"
-    assert metadata.version("robosuite") == "1.4.0"
+    code = "from importlib import metadata; print(metadata.version('robosuite'))"
+    assert in_runtime("libero", "-c", code).strip() == "1.4.0"
     collect = "praxis-vla", "collect", "robomimic", "--tasks", "lift", "--episodes", 1
     command(*collect, "--out", tmp_path / "data")
     data = DataConfig(dataset=str(tmp_path / "data"))

@@ -2,13 +2,13 @@
 
 import json
 import subprocess
-import sys
 
 import pytest
 from uv import find_uv_bin
 
 from helpers import REPOSITORY, SUPPORT, assert_same_episodes, command, serving
 from praxis_eval import EvalConfig, evaluate
+from praxis_eval.runtimes import _python
 from toy_policies import Homing
 
 pytestmark = pytest.mark.sims
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.sims
 
 def test_conflicting_pins_get_a_runtime_that_run_then_uses_unasked(tmp_path):
     source = (REPOSITORY / "examples/praxis-example/praxis_example/reach.py").read_text()
-    pinned = '\nclass Pinned(ReachDriver):\n    requirements = ("numpy==1.26.4",)\n'
+    pinned = '\nclass Pinned(ReachDriver):\n    requirements = ("numpy==2.3.5",)\n'
     (tmp_path / "pinned.py").write_text(source + pinned)
     (info := tmp_path / "pinned-1.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: pinned\nVersion: 1\n")
@@ -34,17 +34,17 @@ def test_conflicting_pins_get_a_runtime_that_run_then_uses_unasked(tmp_path):
         tmp_path / "run",
     )
     refusal = command(*run, code=2, env=env)
-    assert "numpy==1.26.4 (found 2." in refusal
+    assert "numpy==2.3.5 (found 2." in refusal
     assert "praxis-eval setup pinned" in refusal
     assert "pinned: not set up" in command("praxis-eval", "doctor", env=env)
     assert "pinned: ready" in command("praxis-eval", "setup", "pinned", env=env)
     command(*run, env=env)
-    assert json.loads((tmp_path / "run/run.json").read_text())["versions"] == {"numpy": "1.26.4"}
+    assert json.loads((tmp_path / "run/run.json").read_text())["versions"] == {"numpy": "2.3.5"}
 
 
 def test_a_policy_is_served_from_an_environment_with_only_the_contracts(tmp_path):
     uv, venv = find_uv_bin(), tmp_path / "venv"
-    subprocess.run([uv, "venv", "-q", "--python", sys.executable, venv], check=True, cwd=tmp_path)
+    subprocess.run([uv, "venv", "-q", "--python", _python("3.10"), venv], check=True, cwd=tmp_path)
     install = [
         uv,
         "pip",

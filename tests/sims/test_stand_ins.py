@@ -14,6 +14,7 @@ from praxis_eval.checkouts import home
 from praxis_eval.drivers import libero, vulkan
 from praxis_eval.drivers.conformance import check_driver
 from praxis_eval.drivers.simpler import StickyGripper
+from runtime import in_runtime
 from toy_policies import Scripted
 
 pytestmark = pytest.mark.sims
@@ -123,7 +124,10 @@ def test_the_sticky_gripper_repeats_a_change_fifteen_times():
 def test_libero_plus_reports_by_category_and_seeds_its_noise(install, tmp_path):
     """The stand-in is the real LIBERO with LIBERO-Plus's file names and one of its noises."""
     package = tmp_path / "plus/libero/libero"
-    shutil.copytree(libero._package(), package, ignore=shutil.ignore_patterns("assets"))
+    code = "from praxis_eval.drivers import libero; print(libero._package())"
+    shutil.copytree(
+        in_runtime("libero", "-c", code).strip(), package, ignore=shutil.ignore_patterns("assets")
+    )
     (package / "assets").symlink_to(libero._assets())
     with (package / "envs/env_wrapper.py").open("a") as wrapper:
         wrapper.write(PLUS)
