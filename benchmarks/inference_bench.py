@@ -37,6 +37,7 @@ def peer(device, side):
     from lerobot.configs.types import FeatureType, PolicyFeature
     from lerobot.policies import factory
 
+    models.spare_smolvla_emulation(device)
     inputs = {
         f"observation.images.{c}": PolicyFeature(FeatureType.VISUAL, (3, SIZE, SIZE))
         for c in CAMERAS
@@ -74,7 +75,7 @@ if options.side:
     given = models.observations(max(BATCHES))
     models.contest(lambda size: act(given[:size]), about, options.device)
 else:
-    sides = ["ours", "lerobot", "lerobot, autocast"]
+    sides = ["ours", "lerobot"] + ["lerobot, autocast"] * models.has_bf16(options.device)
     sides += ["ours, compiled", "lerobot, compiled"] * options.compile
     found = models.race(sides, BATCHES, options.rounds)
     experts = [found[side]["about"]["expert"] for side in ("ours", "lerobot")]

@@ -29,6 +29,26 @@ def parser(description):
     return made
 
 
+def has_bf16(device):
+    from praxis_vla.hardware import Hardware
+
+    return Hardware.find(device=device).precision == "bf16"
+
+
+def spare_smolvla_emulation(device):
+    """It always loads bf16 weights, which a processor without bf16 multiplies very slowly."""
+    from lerobot.policies.smolvla.modeling_smolvla import SmolVLAPolicy
+
+    build = SmolVLAPolicy.__init__
+
+    def widened(self, *arguments, **options):
+        build(self, *arguments, **options)
+        self.float()
+
+    if not has_bf16(device):
+        SmolVLAPolicy.__init__ = widened
+
+
 def peak_gb(device):
     if device == "cpu":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

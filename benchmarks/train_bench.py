@@ -53,6 +53,7 @@ def contestant(side, device, record, *command):
     else:
         from lerobot.scripts import lerobot_train
 
+        models.spare_smolvla_emulation(device)
         main, owner, name = lerobot_train.main, lerobot_train, "update_policy"
     update, ends = getattr(owner, name), []
 
@@ -133,7 +134,8 @@ elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         write_data(scratch / "data", options.frames)
-        peers = {precision: lerobot(False, precision) for precision in ("no", "bf16")}
+        precisions = ["no"] + ["bf16"] * models.has_bf16(options.device)
+        peers = {precision: lerobot(False, precision) for precision in precisions}
         best = min(peers, key=peers.get)
         own, augmented = praxis(False), [praxis(True), lerobot(True, best)]
     ratio = augmented[1][0] / augmented[0][0]
