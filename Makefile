@@ -1,18 +1,23 @@
 BIN := .venv/bin
 READY := .venv/.ready
 SETUP := scripts/setup.sh .python-version constraints.txt pyproject.toml $(wildcard */pyproject.toml)
+# As a URL, because uv splits this variable at spaces.
+PINNED := UV_CONSTRAINT=$$($(BIN)/python -c 'import pathlib; print((pathlib.Path.cwd() / "constraints.txt").as_uri())')
 NAME ?=
 ARGS ?=
 DIST ?= dist
 
-.PHONY: setup peers demo test test-sims test-checkouts test-slow dist lint bench constraints
+.PHONY: setup libero peers demo test test-sims test-checkouts test-slow dist lint bench constraints
 
 setup: $(READY)
 
 $(READY): $(SETUP)
 	bash scripts/setup.sh .venv $$(cat .python-version)
-	UV_CONSTRAINT="$$PWD/constraints.txt" $(BIN)/praxis-eval setup metaworld
+	$(PINNED) $(BIN)/praxis-eval setup metaworld
 	touch $@
+
+libero: setup
+	$(PINNED) $(BIN)/praxis-eval setup libero
 
 # LeRobot's commands, and MuJoCo 3.3 in a harness's own process, work only up to Python 3.13.
 peers: .venv-peers/.ready

@@ -6,13 +6,13 @@ Each side's figure is the median of five alternating rounds' medians.
 import argparse
 import statistics
 import subprocess
-import sys
 import time
 
 import numpy as np
 from harness import BIN, HERE, install, report
 
 from praxis_contracts import ActionSpec, Contract, RemotePolicy
+from praxis_eval.runtimes import _python
 
 CALLS, ROUNDS = 2000, 5
 
@@ -45,9 +45,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=256)
     size = parser.parse_args().size
-    venv = HERE.parent / ".tools" / "openpi"  # It pins NumPy 1.
+    venv = HERE.parent / ".tools" / "openpi"  # It pins NumPy 1, whose builds end at Python 3.12.
     subprocess.run(
-        [BIN / "uv", "venv", "-q", "--allow-existing", "-p", sys.executable, venv], check=True
+        [BIN / "uv", "venv", "-q", "--allow-existing", "-p", _python("3.12"), venv], check=True
     )
     install("openpi-client==0.1.2", "typing-extensions", python=venv)
     peer = [venv / "bin/python", HERE / "peers/openpi_round_trip.py", str(CALLS), str(size)]
