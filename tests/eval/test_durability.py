@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -153,3 +154,17 @@ def test_memory_is_flat_over_a_thousand_episodes(tmp_path):
         late = memory()
         process.terminate()
     assert all(after - before < 5 for before, after in zip(early, late, strict=True))
+
+
+def test_an_edited_plugin_driver_does_not_resume_and_is_named_in_a_comparison(
+    example_plugins, tmp_path
+):
+    plugins = shutil.copytree(example_plugins["PYTHONPATH"], tmp_path / "plugins")
+    options = {"env": {"PYTHONPATH": str(plugins)}, "cwd": tmp_path}
+    run = "praxis-eval", "run", "reach", "--policy", "expert", "--episodes", 1, "--out"
+    command(*run, "a", **options)
+    driver = plugins / "praxis_example/reach.py"
+    driver.write_text(driver.read_text().replace("0.1 * action", "0.001 * action"))
+    assert "versions.driver was" in command(*run, "a", code=2, **options)
+    command(*run, "b", **options)
+    assert "versions.driver" in command("praxis-eval", "compare", "a", "b", code=2, **options)

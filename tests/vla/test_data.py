@@ -17,7 +17,7 @@ from praxis_vla.data.config import DataConfig
 from praxis_vla.data.corpus import Corpus
 from praxis_vla.normalization import Normalizer
 from praxis_vla.study.cache import Cache
-from praxis_vla.study.fit import check_data
+from praxis_vla.study.data_checks import check_data
 from praxis_vla.study.plan import read_plan
 from praxis_vla.study.stages import Stages
 

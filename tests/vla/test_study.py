@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import toy_data
-from cells import write_study
 from helpers import assert_same_episodes, command, serving
 from praxis_contracts import PraxisError
 from praxis_eval import EvalConfig, Run, compare, evaluate
@@ -169,30 +168,3 @@ def test_collect_writes_what_lerobot_reads_and_the_simulator_saw(tmp_path):
         np.testing.assert_array_equal(frame["observation.state"], played.trace["states"][step])
         picture = (frame["observation.images.corner2"] * 255).round().permute(1, 2, 0)
         np.testing.assert_array_equal(picture, played.frames[step]["corner2"])
-
-
-def test_the_example_plugins_conform_and_run_a_study(example_plugins, tmp_path):
-    checks = """
-from praxis_eval.drivers.conformance import check_driver
-from praxis_vla.backbones.conformance import check_backbone
-from praxis_vla.codecs.conformance import check_codec
-from praxis_vla.objectives.conformance import check_objective
-check_driver("reach")
-check_backbone("idefics3")
-check_codec("keyframes")
-check_objective("regression")
-"""
-    command("python", "-c", checks, env=example_plugins)
-    file = write_study(
-        tmp_path / "study.yaml",
-        None,
-        data={"dataset": [], "collect": {"benchmark": "reach"}},
-        cell={"codec": "keyframes", "backbone": "idefics3"},
-        eval={"benchmark": "reach"},
-        vary={"cell.objective": ["bar", "regression"]},
-    )
-    shown = command(
-        "praxis-vla", "run", file, "--out", tmp_path / "out", "--smoke", env=example_plugins
-    )
-    assert "regression-idefics3" in shown
-    assert shown.splitlines()[-1] == f"Report: {tmp_path / 'out/report.html'}"

@@ -1,12 +1,13 @@
 """Reach: move a white dot to the red or the blue one, whichever the instruction names."""
 
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from praxis_contracts import ActionSpec, Contract
-from praxis_eval.drivers import Driver, Settings, Simulator, Step
+from praxis_eval.drivers import Driver, Protocol, Settings, Simulator, Step
 from praxis_eval.episodes import Episode
 
 COLOURS = {"red": (255, 0, 0), "blue": (0, 0, 255), "hand": (255, 255, 255)}
@@ -19,9 +20,10 @@ class ReachSettings(Settings):
 
 class ReachDriver(Driver):
     settings_type = ReachSettings
+    protocols: ClassVar = {"standard": Protocol(), "exact": Protocol(settings={"tolerance": 0.02})}
 
     def tasks(self) -> Mapping[str, str | None]:
-        return {"red": None, "blue": None}
+        return {"red": None, "blue": None}  # Neither is in a group.
 
     def contract(self, task: str) -> Contract:
         action = ActionSpec([2], "float32", -1, 1, "reach-delta-xy", ["dx", "dy"])
@@ -50,7 +52,7 @@ class ReachSimulator(Simulator):
         self.dots["hand"] = np.clip(self.dots["hand"] + 0.1 * action, -0.9, 0.9)
         distance = float(np.linalg.norm(self.dots["hand"] - self.dots[self.goal]))
         solved = distance < self.tolerance
-        return Step(reward=-distance, success=solved, over=solved)
+        return Step(reward=-distance, success=solved, over=solved)  # Success at any step counts.
 
     def state(self) -> np.ndarray:
         return self.dots["hand"]

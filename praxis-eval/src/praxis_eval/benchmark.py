@@ -7,7 +7,7 @@ from typing import Any
 
 from praxis_contracts.errors import PraxisError, choose
 from praxis_eval.config import MAX_EPISODES, parse_settings
-from praxis_eval.drivers import DRIVERS, Driver
+from praxis_eval.drivers import DRIVERS, Driver, Protocol
 from praxis_eval.episodes import Episode, simulator_seed
 
 
@@ -20,6 +20,11 @@ class Benchmark:
         kind: type[Driver] = DRIVERS.load(plugin)
         if kind.takes_argument != bool(argument):
             raise PraxisError(f"write the benchmark as {plugin}{':ID' * kind.takes_argument}.")
+        if not all(isinstance(each, Protocol) for each in kind.protocols.values() or [None]):
+            raise PraxisError(
+                f"{plugin}'s `protocols` must map names to praxis_eval.drivers.Protocol objects, "
+                "as in {'windy': Protocol(settings={'wind': 2})}."
+            )
         self.name = plugin + colon + argument
         self.protocol = choose("protocol", protocol or next(iter(kind.protocols)), kind.protocols)
         stock = kind.protocols[self.protocol].settings

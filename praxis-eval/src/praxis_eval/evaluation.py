@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from praxis_contracts import ContractError, Policy, RemotePolicy
+from praxis_contracts.loading import CodeIdentity
 from praxis_contracts.policy import prepare
 from praxis_contracts.progress import track
 from praxis_contracts.validation import check_policy, spec_of
@@ -64,6 +65,10 @@ def evaluate(benchmark: str, policy: Policy | str | Path, config: EvalConfig | N
         run.save_results()
 
         scored = {record["id"] for record in run.scored()}
+        if scored:
+            hint = " The policy is known by its code alone: for other weights, use another --out."
+            by_code = isinstance(identity, CodeIdentity)
+            logger.info("Keeping the %d episodes in %s.%s", len(scored), folder, hint * by_code)
         remaining = [episode for episode in plan if episode.id not in scored]
         outcomes = stack.enter_context(contextlib.closing(engine.play(remaining, actor, playback)))
         for outcome in track(outcomes, f"Playing {bench.name}", len(plan), len(scored)):

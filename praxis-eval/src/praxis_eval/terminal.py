@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,8 +14,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from praxis_contracts import PraxisError
-from praxis_contracts.progress import shown_by
+from praxis_contracts.errors import PraxisError, stop_if_disk_full
+from praxis_contracts.progress import lines, log_to_stderr, shown_by
 
 INCOMPLETE, REFUSED, INTERRUPTED = 1, 2, 130
 
@@ -32,32 +31,26 @@ def new_app(summary: str) -> typer.Typer:
 
 
 def run_app(app: typer.Typer) -> None:
-    handler = logging.StreamHandler(_CurrentStderr())
-    for package in ("praxis_contracts", "praxis_eval", "praxis_vla"):
-        logging.getLogger(package).addHandler(handler)
-        logging.getLogger(package).setLevel(logging.INFO)
-        logging.getLogger(package).propagate = False
+    log_to_stderr()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop is a Ctrl-C.
     try:
-        with shown_by(_bar):
-            app()
+        _run(app)
     except (PraxisError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(REFUSED)
-    except SystemExit as end:
-        if end.code == INTERRUPTED:
+    except (SystemExit, KeyboardInterrupt) as end:
+        if (code := getattr(end, "code", INTERRUPTED)) == INTERRUPTED:
             print("Interrupted. Run the same command again to resume.", file=sys.stderr)
+        sys.exit(code)
+
+
+def _run(app: typer.Typer) -> None:
+    try:
+        with shown_by(_bar if sys.stderr.isatty() else lines):
+            app()
+    except Exception as error:
+        stop_if_disk_full(error)
         raise
-
-
-class _CurrentStderr:
-    """A progress bar replaces `sys.stderr` while it is shown, to keep messages above it."""
-
-    def write(self, text: str) -> None:
-        sys.stderr.write(text)
-
-    def flush(self) -> None:
-        sys.stderr.flush()
 
 
 def _bar(items: Iterable[Any], label: str, total: int, done: int) -> Iterator[Any]:

@@ -31,7 +31,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
         try:
             save_file({k: v.detach().cpu().contiguous() for k, v in tensors.items()}, temporary)
         except Exception as error:
-            raise PraxisError(f"cannot write {path}: {error}. Is the disk full?") from error
+            raise PraxisError(f"cannot write {path}: {error}") from error
         temporary.chmod(mode)
 
 

@@ -60,8 +60,8 @@ def cells(as_json: evaluator.AsJson = False) -> None:
 @app.command()
 def check(study: Study, as_json: evaluator.AsJson = False) -> None:
     """Say what a study changes, forces and holds fixed. Loads no model."""
+    from praxis_vla.study.data_checks import check_data
     from praxis_vla.study.explain import explain
-    from praxis_vla.study.fit import check_data
     from praxis_vla.study.plan import read_plan
 
     plan = read_plan(study)
@@ -85,7 +85,11 @@ def check(study: Study, as_json: evaluator.AsJson = False) -> None:
         ],
         "Held fixed": [f"{path}: {show(value)}" for path, value in explained["fixed"].items()],
     }
-    extra = {"Skipped": [f"{s['point']}: {s['reason']}" for s in plan.skipped], "Notes": notes}
+    extra = {
+        "Baselines": [f"{name}: {each.policy}" for name, each in plan.baselines.items()],
+        "Skipped": [f"{s['point']}: {s['reason']}" for s in plan.skipped],
+        "Notes": notes,
+    }
     for title, lines in (sections | {k: v for k, v in extra.items() if v}).items():
         print(f"\n{title}", *(lines or ["nothing"]), sep="\n  ")
 
@@ -131,11 +135,16 @@ def _print_results(results: dict[str, Any], entry: str) -> None:
             for name, s in scores
         ],
     )
-    if comparisons := [each for each in results["comparisons"] if each["eval"] == entry]:
-        terminal.print_table(
-            ["cell", "against", "difference (95% interval)", "verdict"],
-            [(c["b"], c["a"], phrases.effect(c), phrases.verdict(c)) for c in comparisons],
-        )
+    against = {
+        "comparisons": "against",
+        "baseline_comparisons": "against a baseline (not one axis)",
+    }
+    for key, title in against.items():
+        if comparisons := [each for each in results[key] if each["eval"] == entry]:
+            terminal.print_table(
+                ["cell", title, "difference (95% interval)", "verdict"],
+                [(c["b"], c["a"], phrases.effect(c), phrases.verdict(c)) for c in comparisons],
+            )
 
 
 def _exit_if_failed(results: dict[str, Any]) -> None:
@@ -221,28 +230,12 @@ def codec(
     horizon: Annotated[int | None, Option(min=1, max=1024, help="By default 32.")] = None,
     steps: Annotated[int | None, Option(min=1, help="Training steps of learned codecs.")] = None,
     seed: Annotated[int, Option(min=0)] = 0,
+    validation: Annotated[float | None, Option(help="Episodes held out; by default 0.1.")] = None,
 ) -> None:
     """Fit codecs on a dataset, and plot their error against their tokens."""
-    from praxis_vla.codecs import CODECS
-    from praxis_vla.data.config import DataConfig
-    from praxis_vla.study.codec_survey import survey
-    from praxis_vla.study.plan import read_plan
+    from praxis_vla.study.codec_survey import choose_work, survey
 
-    if Path(source).is_file():
-        experiments = [point.experiment for point in read_plan(source).points]
-        data, horizon = experiments[0].data, horizon or experiments[0].cell.horizon
-        own = [each.cell.as_trained().codec for each in experiments if each.cell.codec]
-    else:
-        data, own = DataConfig.model_validate({"dataset": source, "validation": 0.1}), []
-    names = [CODECS.resolve(name) for name in codecs.split(",")] if codecs else []
-    chosen = [
-        c
-        for name in names
-        for c in [c for c in own if c and c.name == name] or [CODECS.parse(name)]
-    ]
-    configs: list[Any] = chosen or own or list(map(CODECS.parse, CODECS.names()))
-    configs = [c.replace(steps=steps) if steps and hasattr(c, "steps") else c for c in configs]
-    rows = survey(data, list({repr(c): c for c in configs}.values()), horizon or 32, out, seed)
+    rows = survey(*choose_work(source, codecs, horizon, steps, validation), out, seed)
     terminal.print_table(
         ["codec", "tokens", "held-out MSE", "codebook used", "random sequences that decode"],
         [

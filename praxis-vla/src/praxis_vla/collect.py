@@ -7,13 +7,14 @@ from pathlib import Path
 
 from praxis_contracts import PraxisError
 from praxis_contracts.progress import track
+from praxis_contracts.storage import require_empty
 from praxis_eval.benchmark import Benchmark
 from praxis_eval.engine.rollout import Outcome, Playback
 from praxis_eval.engine.scheduler import Engine, default_workers
 from praxis_eval.episodes import Episode
 from praxis_eval.search import first_successes
 from praxis_vla.data.config import CollectConfig
-from praxis_vla.data.writer import Demonstration, require_empty, write_dataset
+from praxis_vla.data.writer import Demonstration, write_dataset
 
 
 def collect(config: CollectConfig, folder: Path) -> None:

@@ -21,6 +21,8 @@ class Hardware:
         place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         if place.type == "cuda" and not torch.cuda.is_available():
             raise PraxisError("there is no CUDA device here. Use the device `cpu`.")
+        if place.type == "cuda":  # For all that follows, whichever cell comes first.
+            torch.backends.cudnn.allow_tf32 = False  # Or fp32 convolutions keep 10 bits of the 23.
         if precision == "auto":
             native = (
                 torch.cuda.is_bf16_supported(including_emulation=False)
@@ -45,6 +47,4 @@ class Hardware:
                     # One tensor left in a mapped file of weights keeps all its pages in memory.
                     dtype = torch.bfloat16 if rounds else parameter.dtype
                     parameter.data = parameter.data.to(self.device, dtype, copy=True)
-        elif self.device.type == "cuda":
-            torch.backends.cudnn.allow_tf32 = False  # Or convolutions keep 10 bits of the 23.
         module.to(self.device)

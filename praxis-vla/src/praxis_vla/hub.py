@@ -1,5 +1,7 @@
-"""`hf://OWNER/NAME`, with an optional `@REVISION`, in place of a folder."""
+"""The Hugging Face Hub. `hf://OWNER/NAME`, with an optional `@REVISION`, stands for a folder."""
 
+import functools
+from collections.abc import Sequence
 from pathlib import Path
 
 from praxis_contracts.errors import PraxisError, describe
@@ -10,14 +12,51 @@ SCHEME = "hf://"
 def locate(reference: Path | str) -> Path:
     if not (isinstance(reference, str) and reference.startswith(SCHEME)):
         return Path(reference).expanduser()
-    from huggingface_hub import errors, snapshot_download
-
     name, _, revision = reference.removeprefix(SCHEME).partition("@")
+    return snapshot(name, revision or None, ["cell.*", "codec.*"])
+
+
+def snapshot(
+    name: str, revision: str | None, files: Sequence[str] | None = None, kind: str = "model"
+) -> Path:
+    """A folder that is named after its commit. `files` are patterns for the top level."""
+    from huggingface_hub import constants, errors, snapshot_download
+    from huggingface_hub.utils import tqdm
+
+    class Late(tqdm):
+        """What is cached already needs no bar."""
+
+        __init__ = functools.partialmethod(tqdm.__init__, delay=2)
+
+    online = _answers(constants.ENDPOINT)
+    patterns = {"allow_patterns": list(files), "ignore_patterns": "*/*"} if files else {}
+    options: dict = {"local_files_only": not online, "tqdm_class": Late, **patterns}
     try:
-        files = ["cell.*", "codec.*"]
-        return Path(snapshot_download(name, revision=revision or None, allow_patterns=files))
+        return Path(snapshot_download(name, repo_type=kind, revision=revision, **options))
+    except errors.GatedRepoError as error:
+        raise PraxisError(
+            f"{name} is gated. Accept its licence on its page of the Hub, and then run "
+            "`hf auth login`."
+        ) from error
     except (OSError, ValueError, errors.HfHubHTTPError) as error:
-        raise _refusal("give", reference, error) from error
+        if not online:
+            raise PraxisError(
+                f"the {kind} {name!r} is no folder, the Hub does not answer, and its cache has no "
+                "whole copy. Check the name, or run this once where there is a network."
+            ) from error
+        raise _refusal("give", f"the {kind} {name!r}, which is no folder here", error) from error
+
+
+@functools.cache
+def _answers(endpoint: str) -> bool:
+    """The client would wait for ever behind a firewall that drops packets, as clusters' do."""
+    from huggingface_hub import constants, get_session
+
+    try:
+        get_session().head(endpoint, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+    except Exception:
+        return False
+    return True
 
 
 def upload(folder: Path, reference: str, *, public: bool) -> None:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from praxis_contracts import PraxisError
+
 # Without AMX, the fused kernel computes bf16 at half the rate of plain matrix products.
 _PLAIN_IS_FASTER = not torch.cpu._is_amx_tile_supported()
 _SCORES_IN_CACHE = 2**18
@@ -44,7 +46,9 @@ def register_attention() -> str:
     from transformers import AttentionInterface, AttentionMaskInterface
     from transformers.masking_utils import eager_mask
 
-    def stock(_: nn.Module, *tensors: Any, scaling: float | None = None, **unused: Any) -> Any:
+    def stock(_: nn.Module, *tensors: Any, scaling: float | None = None, **more: Any) -> Any:
+        if more.get("softcap") is not None or more.get("s_aux") is not None:
+            raise PraxisError("this model's attention changes its scores. Set `soft_caps = True`.")
         return attend(*tensors, scale=scaling).transpose(1, 2), None  # type: ignore[misc]
 
     AttentionInterface.register("praxis", stock)

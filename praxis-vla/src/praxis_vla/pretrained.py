@@ -6,10 +6,12 @@ from typing import Any
 
 from praxis_contracts.errors import PraxisError, describe
 from praxis_contracts.fingerprints import files_fingerprint
+from praxis_vla import hub
 
 TINY = "tiny"
 """As a `model`: the real class at a tiny size, with random weights."""
-_FILES = ["*.json", "*.safetensors", "*.txt", "*.model"]
+_FILES = ("*.json", "*.safetensors", "*.txt", "*.model")
+_snapshot = functools.cache(hub.snapshot)
 
 
 def identify(model: str, revision: str | None) -> str:
@@ -18,44 +20,19 @@ def identify(model: str, revision: str | None) -> str:
         return TINY
     if (folder := Path(model).expanduser()).is_dir():
         return files_fingerprint(folder, [path for kind in _FILES for path in folder.glob(kind)])
-    return _download(model, revision, weights=False).name
+    return _snapshot(model, revision, ("config.json",)).name
 
 
 def locate(model: str, source: str) -> Path:
     """The folder with exactly the files that `identify` called `source`."""
     if not (folder := Path(model).expanduser()).is_dir():
-        return _download(model, source, weights=True)
+        return _snapshot(model, source, _FILES)
     if identify(model, None) != source:
         raise PraxisError(
             f"the model in {folder} is not the one that this cell was trained on. Restore it, or "
             "set that `model` in the checkpoint's cell.json to a copy of the original."
         )
     return folder
-
-
-@functools.cache
-def _download(model: str, revision: str | None, weights: bool) -> Path:
-    """The snapshot's folder, which is named after its commit."""
-    from huggingface_hub import errors, hf_hub_download, snapshot_download
-
-    try:
-        if not weights:
-            return Path(hf_hub_download(model, "config.json", revision=revision)).parent
-        return Path(
-            snapshot_download(
-                model, revision=revision, allow_patterns=_FILES, ignore_patterns="*/*"
-            )
-        )
-    except errors.GatedRepoError as error:
-        raise PraxisError(
-            f"{model} is gated. Accept its licence at https://huggingface.co/{model}, and then "
-            "run `hf auth login`."
-        ) from error
-    except (OSError, ValueError, errors.HfHubHTTPError) as error:
-        raise PraxisError(
-            f"{model!r} is not a folder, and the Hub did not give it ({describe(error):.300}). "
-            "Check `model` and `revision`, your login and the network."
-        ) from error
 
 
 def load(kind: Any, folder: Path, layers: int | None, attention: Any) -> Any:

@@ -15,6 +15,7 @@ import zmq
 
 from praxis_contracts import wire
 from praxis_contracts.errors import ContractError, PolicyError, ServerUnreachable
+from praxis_contracts.loading import CodeIdentity
 from praxis_contracts.policy import Observation
 from praxis_contracts.specs import ActionSpec, Contract, PolicySpec
 from praxis_contracts.transport import Endpoint
@@ -43,7 +44,7 @@ class RemotePolicy:
         self._socket = endpoint.socket
         self._close = weakref.finalize(self, endpoint.close)
         hello = self._call("hello", version=wire.VERSION)
-        self.identity: str = hello["identity"]
+        self.identity = (CodeIdentity if hello.get("by_code") else str)(hello["identity"])
         self.spec = PolicySpec(**hello["spec"])
         if contract is not None:
             self.open(contract)

@@ -1,6 +1,8 @@
 """Errors whose message is written for the user: it names the cause and the fix."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable
 from importlib import util
 
@@ -38,6 +40,15 @@ def require(module: str, package: str, extra: str) -> None:
 def describe(error: BaseException) -> str:
     """One line for an error, with its type unless the message was written for users."""
     return str(error) if isinstance(error, PraxisError) else f"{type(error).__name__}: {error}"
+
+
+def stop_if_disk_full(error: BaseException) -> None:
+    """Libraries raise it as types of their own, so it is known by the system's words."""
+    if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+        raise PraxisError(
+            "the disk is full, or your quota is used up. Free some space and run the same command "
+            "again. Nothing that was finished is lost."
+        ) from error
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:

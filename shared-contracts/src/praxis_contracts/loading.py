@@ -12,9 +12,15 @@ from praxis_contracts.fingerprints import code_fingerprint, fingerprint
 from praxis_contracts.policy import Policy
 
 
+class CodeIdentity(str):
+    """Of a policy that declares none. It covers the code, and not the weights that this loads."""
+
+
 def identity_of(policy: object) -> str:
     """The policy's own `identity`. Without one it equals no other: its weights are unknown."""
     declared = getattr(policy, "identity", None)
+    if isinstance(declared, CodeIdentity):
+        return declared
     return str(declared or f"{type(policy).__qualname__}@unidentified-{uuid.uuid4().hex[:12]}")
 
 
@@ -30,6 +36,8 @@ def require_policy(candidate: object, source: str) -> Policy:
 def import_policy(reference: str) -> tuple[Policy, str]:
     """The policy, or what the class or function makes; and its identity, by default its code's."""
     source, _, name = reference.rpartition(":")
+    if not source:
+        raise PraxisError(f"{reference!r} names no policy. Write file.py:NAME or module:NAME.")
     try:
         module = _import(source)
         if not hasattr(module, name):
@@ -45,7 +53,9 @@ def import_policy(reference: str) -> tuple[Policy, str]:
     policy = require_policy(found, reference)
     label = Path(source).stem if source.endswith(".py") else source
     declared = getattr(policy, "identity", None)
-    return policy, str(declared or f"{label}:{name}@{code_fingerprint(module)}")
+    if declared:
+        return policy, str(declared)
+    return policy, CodeIdentity(f"{label}:{name}@{code_fingerprint(module)}")
 
 
 def _import(source: str) -> ModuleType:

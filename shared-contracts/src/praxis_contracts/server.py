@@ -14,7 +14,7 @@ import zmq
 
 from praxis_contracts import wire
 from praxis_contracts.errors import ContractError, describe
-from praxis_contracts.loading import identity_of
+from praxis_contracts.loading import CodeIdentity, identity_of
 from praxis_contracts.policy import Observation, Policy, client_episode_id, end_episodes, prepare
 from praxis_contracts.specs import Contract
 from praxis_contracts.transport import DEFAULT_ADDRESS, Endpoint
@@ -159,7 +159,12 @@ class PolicyServer:
             self._answer_waiting()
             self._forget(peer)
             self._clients[peer] = _Client(next(self._numbers), contract, limit)
-        return {"version": wire.VERSION, "identity": self._identity, "spec": self._spec.to_dict()}
+        return {
+            "version": wire.VERSION,
+            "identity": self._identity,
+            "by_code": isinstance(self._identity, CodeIdentity),
+            "spec": self._spec.to_dict(),
+        }
 
     def _answer_waiting(self) -> None:
         while self._waiting:

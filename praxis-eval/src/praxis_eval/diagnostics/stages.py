@@ -14,8 +14,11 @@ def reached(trace: Mapping[str, np.ndarray], lines: Thresholds) -> dict[str, np.
     """For each stage that the trace can tell, whether it holds at each of the T + 1 moments."""
     if (target := trace.get("objects.target")) is None:
         return {}
-    stages = {"lift": target[:, 2] - target[0, 2] > lines.lift}
-    if (hand := trace.get("objects.hand")) is not None:
+    stages, hand = {}, trace.get("objects.hand")
+    reaching = hand is not None and np.array_equal(hand, target)  # There is nothing to pick up.
+    if not reaching:
+        stages["lift"] = target[:, 2] - target[0, 2] > lines.lift
+    if hand is not None and not reaching:
         moved = np.linalg.norm(target - target[0], axis=1) > lines.moved
         stages["grasp"] = moved & (np.linalg.norm(hand - target, axis=1) < lines.reach)
     if (goal := trace.get("objects.goal")) is not None:

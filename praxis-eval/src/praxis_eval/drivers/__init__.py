@@ -37,13 +37,13 @@ class Protocol:
 
 
 class Step(NamedTuple):
+    """An episode is scored on its last `success` that is not None. So where success at any step
+    counts, `over` must be true with it. `instruction` is for a task whose instruction moves on."""
+
     reward: float
     success: bool | None
-    """The episode is scored on the last value that is not None."""
     over: bool
-    """Ends the episode. Where success at any step counts, this is true on success."""
     instruction: str | None = None
-    """From now on, in a task whose instruction moves on."""
 
 
 class Simulator(ABC):

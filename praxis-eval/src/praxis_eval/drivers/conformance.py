@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from praxis_contracts import ContractError, PolicySpec
+from praxis_contracts import PolicySpec
+from praxis_contracts.conformance import checking, expect
 from praxis_eval.benchmark import Benchmark
 from praxis_eval.engine.rollout import Outcome, Playback
 from praxis_eval.engine.scheduler import Engine
@@ -14,11 +15,14 @@ class _Watching(RandomPolicy):
     spec = PolicySpec()
 
 
+@checking("driver")
 def check_driver(
     name: str, task: str | None = None, protocol: str | None = None, steps: int = 4
 ) -> None:
     """Play a task through the real engine, and raise ContractError at the first broken promise."""
     benchmark = Benchmark(name, protocol)
+    for other_protocol in benchmark.driver.protocols:
+        Benchmark(name, other_protocol)
     task = benchmark.select([task] if task else [])[0]
     count = min(benchmark.driver.starts(task) or 2, 2)
     filmed = Playback(max_steps=steps, film_every=steps)
@@ -26,34 +30,32 @@ def check_driver(
     def play(episodes: list, policy: RandomPolicy | None, playback: Playback) -> list[Outcome]:
         outcomes = list(engine.play(episodes, policy, playback))
         for outcome in outcomes:
-            _require(not (problem := outcome.error or outcome.retried_after), f"{problem}")
+            expect(not (problem := outcome.error or outcome.retried_after), f"{problem}")
         return outcomes
 
     with Engine(benchmark, [task], workers=1) as engine:
         first, *others = accepted_episodes(engine, benchmark, [task], count, seed=0)
         fresh, *later, again = play([first, *others, first], RandomPolicy(), filmed)
-        _require(
+        expect(
             _same(fresh, again),
             "an episode differs when it is played after another. `reset` must depend on the "
-            "episode's index and seed alone.",
+            "episode's index and seed alone",
         )
         for other in later:
-            _require(
+            expect(
                 not _same(fresh, other, until=1),
-                "two episodes start alike. `reset` must use the episode's index or seed.",
+                "two episodes start alike. `reset` must use the episode's index or seed",
             )
         (watched,) = play([first], _Watching(), filmed)
-        _require(_same(fresh, watched), "rendering changes the episode. `images` must only look.")
+        expect(_same(fresh, watched), "rendering changes the episode. `images` must only look")
         stated = engine.describe()["instructions"][task]
-        _require(
+        expect(
             stated in (None, fresh.instruction),
-            f"`instruction` gives {stated!r}, and `reset` gives {fresh.instruction!r}.",
+            f"`instruction` gives {stated!r}, and `reset` gives {fresh.instruction!r}",
         )
         for role in ("hand", "target", "goal"):
             shape = fresh.trace.get(f"objects.{role}", np.zeros((1, 3))).shape[1:]
-            _require(
-                shape == (3,), f"the object {role!r} must be a position, not of shape {shape}."
-            )
+            expect(shape == (3,), f"the object {role!r} must be a position, not of shape {shape}")
         if benchmark.driver.has_expert(task):
             play([first], None, Playback(max_steps=steps))
 
@@ -64,8 +66,3 @@ def _same(a: Outcome, b: Outcome, until: int | None = None) -> bool:
     for one, other in zip(a.frames[:until], b.frames, strict=False):
         pairs += [(one[camera], other[camera]) for camera in one]
     return all(np.array_equal(x, y) for x, y in pairs)
-
-
-def _require(condition: bool, problem: str) -> None:
-    if not condition:
-        raise ContractError(f"the driver does not conform: {problem}")

@@ -18,6 +18,7 @@ from packaging.requirements import Requirement
 
 from praxis_contracts import EXECUTED_ACTIONS, IMAGES, STATE, STEP, TASK, wire
 from praxis_contracts.errors import ContractError, PraxisError, describe
+from praxis_contracts.fingerprints import code_fingerprint
 from praxis_contracts.lifeline import end_with_parent
 from praxis_contracts.transport import Endpoint
 from praxis_contracts.validation import check_actions, check_observation
@@ -61,6 +62,8 @@ class Worker:
         versions = {name: metadata.version(name) for name in names} | dict(driver.inspect())
         if driver.checkout is not None:
             versions["checkout"] = driver.checkout.version()
+        if not type(driver).__module__.startswith("praxis_eval."):  # Ours have protocols' versions.
+            versions["driver"] = code_fingerprint(type(driver))
         for task in tasks:
             driver.require(task)
         self._contract = driver.contract(tasks[0])

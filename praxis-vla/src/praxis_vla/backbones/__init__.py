@@ -12,6 +12,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from praxis_vla.axis import Axis, MemberConfig
+from praxis_vla.settings import Acts
 
 BACKBONES = Axis("backbone")
 
@@ -31,7 +32,7 @@ class BackboneConfig(MemberConfig):
 
     def vision(self) -> dict[str, Any]:
         """The settings that `encode_images` depends on. Cells that agree share its outputs."""
-        return self.dump()
+        return self.dump(Acts.AT_INFERENCE, Acts.ON_NO_RESULT)
 
 
 @dataclass

@@ -20,6 +20,7 @@ from praxis_vla.kernels import register_attention
 from praxis_vla.pretrained import TINY
 
 MAX_INSTRUCTION_TOKENS = 512
+_TEXT_PARTS = ("embed_tokens", "rotary_emb", "layers", "norm")
 
 
 class StockConfig(BackboneConfig):
@@ -47,7 +48,9 @@ class StockConfig(BackboneConfig):
         return pretrained.identify(self.model, self.revision)
 
     def vision(self) -> dict[str, Any]:
-        return {"name": self.name, "image_size": self.image_size}
+        """With each setting that a subclass adds, since `see` may read it."""
+        language = set(StockConfig.model_fields) - {"name", "image_size"}
+        return {key: value for key, value in super().vision().items() if key not in language}
 
     def smoke(self) -> Self:
         size = 2 * self.pixels_per_token
@@ -135,7 +138,9 @@ class StockBackbone(Backbone):
             self._tokenizer.no_truncation()
             self._tokenizer.encode_special_tokens = True  # "<image>" in an instruction is text.
         self.width, self.depth = self.text.config.hidden_size, len(self.text.layers)
-        self._windows = [getattr(x.self_attn, "sliding_window", None) for x in self.text.layers]
+        window = getattr(self.text.config, "sliding_window", None)
+        self._windows = [getattr(x.self_attn, "sliding_window", window) for x in self.text.layers]
+        self._check_against_stock()
         with torch.no_grad():
             self.embedding_scale = float(self.text.embed_tokens(torch.arange(256)).std())
         # A robot without state still gets the token, which is then the bias alone.
@@ -147,7 +152,30 @@ class StockBackbone(Backbone):
 
     @property
     def text(self) -> Any:
-        return getattr(self.model, self.text_attribute)
+        found = getattr(self.model, self.text_attribute, None)
+        if not all(hasattr(found, part) for part in _TEXT_PARTS):
+            raise PraxisError(
+                f"{type(self.model).__name__}.{self.text_attribute} is no language model with "
+                f"{', '.join(_TEXT_PARTS)}. Check `text_attribute` and `stock_class`."
+            )
+        return found
+
+    @torch.no_grad()
+    def _check_against_stock(self) -> None:
+        """We call the layers ourselves, and so would miss whatever else the model's pass does."""
+        text, order = self.text, torch.arange(8)
+        training, hidden = text.training, text.embed_tokens(order[None] + 32)
+        stock = text.eval()(inputs_embeds=hidden, use_cache=False).last_hidden_state
+        groups = order * (not getattr(text.config, "use_bidirectional_attention", False))
+        try:
+            ours = self._run(hidden, order[None, None], order[None] >= 0, groups, None)[-1]
+            torch.testing.assert_close(text.norm(ours), stock, atol=stock.std() / 100, rtol=0.01)
+        except (TypeError, AssertionError) as error:
+            raise PraxisError(
+                f"{type(text).__name__} does more than run its layers in turn, so StockBackbone "
+                "would compute another model. Subclass Backbone itself for it."
+            ) from error
+        text.train(training)
 
     def _choose_what_trains(self) -> None:
         tune = self.config.tune

@@ -5,10 +5,11 @@ from typing import Any
 import torch
 from safetensors.torch import load, save
 
-from praxis_contracts import ContractError
+from praxis_contracts.conformance import checking, expect
 from praxis_vla.codecs import CODECS, PAD, Codec
 
 
+@checking("codec")
 def check_codec(codec: str | dict[str, Any], horizon: int = 16, dim: int = 3) -> None:
     """Raise ContractError at the first broken promise. It runs at the member's smoke size."""
     config = CODECS.parse(codec).smoke()
@@ -25,9 +26,9 @@ def check_codec(codec: str | dict[str, Any], horizon: int = 16, dim: int = 3) ->
     first, second = fitted(0), fitted(0 if kind.seeded else 1)
     with torch.no_grad():
         tokens, declared = first.encode(chunks), first.properties
-        _require(torch.equal(tokens, second.encode(chunks)), "its fit is random; set `seeded`")
+        expect(torch.equal(tokens, second.encode(chunks)), "its fit is random; set `seeded`")
         real = tokens[tokens != PAD] if not declared.total else tokens
-        _require(
+        expect(
             tokens.dtype == torch.long and 0 <= real.min() <= real.max() < declared.vocabulary,
             "its tokens must be int64 within the declared vocabulary",
         )
@@ -36,19 +37,22 @@ def check_codec(codec: str | dict[str, Any], horizon: int = 16, dim: int = 3) ->
             if declared.total
             else tokens.shape[1] <= declared.tokens
         )
-        _require(fits, f"it gives {tokens.shape[1]} tokens and declares {declared.tokens}")
+        expect(fits, f"it gives {tokens.shape[1]} tokens and declares {declared.tokens}")
         decoded = first.decode(tokens)
-        _require(decoded.shape == chunks.shape, f"it decodes to the shape {tuple(decoded.shape)}")
+        expect(decoded.shape == chunks.shape, f"it decodes to the shape {tuple(decoded.shape)}")
+        if not kind.seeded:  # Two steps of training teach a learned codec nothing.
+            error = (decoded - chunks).square().mean()
+            expect(error < chunks.var(0).mean(), "it decodes a chunk no better than their mean")
         alone = first.decode(first.encode(chunks[:1]))
-        _require(torch.allclose(alone, decoded[:1], atol=1e-4), "a chunk depends on its batch")
+        expect(torch.allclose(alone, decoded[:1], atol=1e-4), "a chunk depends on its batch")
         loaded = kind(config, horizon, dim).eval()
         loaded.load_state_dict(load(save(first.state_dict())))
         same = torch.equal(loaded.encode(chunks), tokens) and loaded.decode(tokens).equal(decoded)
-        _require(same, "it differs after saving and loading; keep all it learns in `state_dict`")
+        expect(same, "it differs after saving and loading; keep all it learns in `state_dict`")
         drawn = random_sequences(first, 16)
         for length in (*declared.prefixes, drawn.shape[1]):
             finite = first.decode(drawn[:, :length]).isfinite().all()
-            _require(bool(finite), f"{length} allowed tokens decode to values that are not finite")
+            expect(bool(finite), f"{length} allowed tokens decode to values that are not finite")
 
 
 def random_sequences(codec: Codec, count: int) -> torch.Tensor:
@@ -61,8 +65,3 @@ def random_sequences(codec: Codec, count: int) -> torch.Tensor:
         chosen = torch.where(allowed.any(1), (scores + allowed).argmax(1), PAD)
         tokens = torch.cat([tokens, chosen[:, None]], dim=1)
     return tokens
-
-
-def _require(condition: object, problem: str) -> None:
-    if not condition:
-        raise ContractError(f"the codec does not conform: {problem}.")

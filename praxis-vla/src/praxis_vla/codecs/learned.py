@@ -28,12 +28,12 @@ class LearnedCodec(Codec):
 
     @abstractmethod
     def loss(self, chunks: Tensor, rows: Tensor) -> Tensor:
-        """Of the batch `chunks[rows]`."""
+        """Of the batch `chunks[rows]`: one number, or one for each row."""
 
     def fit(self, chunks: Tensor) -> None:
         def loss() -> Tensor:
             rows = torch.randint(len(chunks), (self.config.batch_size,))
-            return self.loss(chunks, rows.to(chunks.device))
+            return self.loss(chunks, rows.to(chunks.device)).mean()
 
         minimize(self, loss, self.config, f"the codec {self.config.name}")
 

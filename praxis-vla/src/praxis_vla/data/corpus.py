@@ -78,13 +78,14 @@ class Corpus:
         last = self.bounds[self.episode_of[rows] + 1] - 1
         return self.actions[np.minimum(rows[:, None] + np.arange(horizon), last[:, None])]
 
-    def pictures(self) -> Iterator[tuple[np.ndarray, ...]]:
-        """Each camera's picture for each pictured row."""
-        return zip(*map(self._camera, self.contract.cameras), strict=True)
+    def pictures(self, skip: int = 0) -> Iterator[tuple[np.ndarray, ...]]:
+        """Each camera's picture for each pictured row but the first `skip`."""
+        pictured = self.pictured[skip:]
+        return zip(*(self._camera(name, pictured) for name in self.contract.cameras), strict=True)
 
-    def _camera(self, camera: str) -> Iterator[np.ndarray]:
+    def _camera(self, camera: str, pictured: np.ndarray) -> Iterator[np.ndarray]:
         height, width = self.contract.cameras[camera]
-        splits = np.split(self.pictured, np.searchsorted(self.pictured, self.bounds[1:-1]))
+        splits = np.split(pictured, np.searchsorted(pictured, self.bounds[1:-1]))
         wanted = [
             (files, each, rows - start)
             for (files, each), rows, start in zip(self.episodes, splits, self.bounds, strict=False)

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from praxis_contracts.errors import PraxisError, choose, describe, unknown
+from praxis_vla import hub
 from praxis_vla.data.config import Source
 
 SIDECAR = "meta/praxis.json"
@@ -36,23 +37,11 @@ class Recording:
     """For each camera that is stored as video: its file, and the time at which it starts."""
 
 
-def locate(source: Source) -> Path:
-    if (folder := Path(source.path)).is_dir():
-        return folder
-    from huggingface_hub import errors, snapshot_download
-
-    try:
-        return Path(snapshot_download(source.path, repo_type="dataset", revision=source.revision))
-    except (OSError, ValueError, errors.HfHubHTTPError) as error:
-        raise PraxisError(
-            f"the dataset {source.path!r} is not a folder, and the Hub did not give it "
-            f"({describe(error):.300}). Check its name, your login and the network."
-        ) from error
-
-
 class LeRobotFiles:
     def __init__(self, source: Source) -> None:
-        self.source, self.root = source, locate(source)
+        self.source, self.root = source, Path(source.path)
+        if not self.root.is_dir():
+            self.root = hub.snapshot(source.path, source.revision, kind="dataset")
         if not (self.root / "meta" / "info.json").is_file():
             raise PraxisError(f"{self.root} has no meta/info.json. Name a LeRobot dataset's root.")
         try:

@@ -1,8 +1,10 @@
 """Rows of equal shape on disk: decoded pictures, a frozen tower's features, or notes."""
 
 import itertools
+import math
+import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ from praxis_vla.hardware import Hardware
 from praxis_vla.model import encode_cameras
 
 _VERSION = 1
+_ABOUT = "rows.json"
 
 
 class RowStore:
@@ -26,7 +29,7 @@ class RowStore:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        about = read_json(folder / "rows.json", _VERSION)
+        about = read_json(folder / _ABOUT, _VERSION)
         self.kind: str = about["kind"]
         self._parts = [(getattr(torch, dtype), shape) for dtype, shape in about["parts"]]
         self.shapes = [tuple(shape) for _, shape in self._parts]
@@ -46,6 +49,17 @@ class RowStore:
             parts.append(part)
         return parts
 
+    def cut(self, batch: int) -> int:
+        """After an interruption, keep whole batches of rows, and say how many rows that is."""
+        sizes = {
+            self._folder / f"{number}.rows": dtype.itemsize * math.prod(shape)
+            for number, (dtype, shape) in enumerate(self._parts)
+        }
+        rows = min(path.stat().st_size // size for path, size in sizes.items()) // batch * batch
+        for path, size in sizes.items():
+            os.truncate(path, rows * size)
+        return rows
+
 
 def _write(
     folder: Path,
@@ -54,6 +68,7 @@ def _write(
     total: int,
     names: Sequence[str] = (),
 ) -> None:
+    """Add `total` rows."""
     for count, parts in enumerate(batches):
         if not count:
             needed = total * sum(part[0].nbytes for part in parts)
@@ -62,11 +77,13 @@ def _write(
                     f"the cached {kind} need {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are "
                     f"free in {folder}. Use another --out, or a larger `data.stride`."
                 )
+            for number in range(len(parts)):
+                (folder / f"{number}.rows").touch()
+            layout = [(str(part.dtype).removeprefix("torch."), part.shape[1:]) for part in parts]
+            write_json(folder / _ABOUT, _VERSION, {"kind": kind, "parts": layout, "names": names})
         for number, part in enumerate(parts):
             with (folder / f"{number}.rows").open("ab") as file:
                 file.write(part.cpu().contiguous().view(torch.uint8).numpy().data)
-    layout = [(str(part.dtype).removeprefix("torch."), part.shape[1:]) for part in parts]
-    write_json(folder / "rows.json", _VERSION, {"kind": kind, "parts": layout, "names": names})
 
 
 def store_notes(folder: Path, batches: Iterator[Mapping[str, Tensor]], total: int) -> None:
@@ -75,15 +92,25 @@ def store_notes(folder: Path, batches: Iterator[Mapping[str, Tensor]], total: in
     _write(folder, "notes", parts, total, list(first))
 
 
-def _pictures(corpus: Corpus, size: int, label: str) -> Iterator[list[Tensor]]:
-    for rows in itertools.batched(
-        track(corpus.pictures(), label, len(corpus.pictured)), size, strict=False
-    ):
-        yield [torch.from_numpy(np.stack(camera)) for camera in zip(*rows, strict=True)]
+def _store_missing(
+    corpus: Corpus,
+    folder: Path,
+    kind: str,
+    size: int,
+    convert: Callable[[list[Tensor]], list[Tensor]],
+) -> None:
+    """It resumes between batches, so that each row is rounded as it would have been."""
+    done = RowStore(folder).cut(size) if (folder / _ABOUT).exists() else 0
+    pictures = track(corpus.pictures(done), f"Caching {kind}", len(corpus.pictured), done)
+    batches = (
+        convert([torch.from_numpy(np.stack(camera)) for camera in zip(*rows, strict=True)])
+        for rows in itertools.batched(pictures, size, strict=False)
+    )
+    _write(folder, kind, batches, len(corpus.pictured) - done)
 
 
 def store_pictures(corpus: Corpus, folder: Path) -> None:
-    _write(folder, "pictures", _pictures(corpus, 16, "Decoding pictures"), len(corpus.pictured))
+    _store_missing(corpus, folder, "pictures", 16, list)
 
 
 @torch.no_grad()
@@ -94,9 +121,9 @@ def store_features(
     # A CPU is fastest while the activations fit its cache.
     pixels = 2**19 if hardware.device.type == "cpu" else 2**24
     size = max(pixels // (backbone.config.image_size**2 * len(corpus.contract.cameras)), 1)
+
+    def encode(cameras: list[Tensor]) -> list[Tensor]:
+        return [encode_cameras(backbone, [camera.to(hardware.device) for camera in cameras])]
+
     with hardware.autocast():
-        batches = (
-            [encode_cameras(backbone, [camera.to(hardware.device) for camera in cameras])]
-            for cameras in _pictures(corpus, min(size, 64), "Encoding pictures")
-        )
-        _write(folder, "features", batches, len(corpus.pictured))
+        _store_missing(corpus, folder, "features", min(size, 64), encode)

@@ -2,15 +2,14 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from praxis_contracts import IMAGES, STATE, Contract, PraxisError
-from praxis_contracts.storage import write_json
+from praxis_contracts import IMAGES, STATE, Contract
+from praxis_contracts.storage import atomic_folder, write_json
 from praxis_vla.data.corpus import SIDECAR_VERSION
 from praxis_vla.data.lerobot import SIDECAR
 
@@ -26,11 +25,6 @@ class Demonstration(NamedTuple):
     actions: np.ndarray
 
 
-def require_empty(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise PraxisError(f"{folder} is not empty. Name a new folder for the dataset.")
-
-
 def write_dataset(
     folder: Path,
     contract: Contract,
@@ -39,16 +33,13 @@ def write_dataset(
     *,
     video: bool,
 ) -> None:
-    require_empty(folder)
     os.environ.setdefault("SVT_LOG", "1")  # The video encoder would print its settings each time.
     import datasets
     from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
     datasets.disable_progress_bars()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".writing-", dir=folder.parent) as scratch:
-        root, fps = Path(scratch, "dataset"), round(contract.rate_hz or _FPS_WITHOUT_A_RATE)
-        features = _features(contract, video)
+    fps, features = round(contract.rate_hz or _FPS_WITHOUT_A_RATE), _features(contract, video)
+    with atomic_folder(folder) as root:
         dataset = LeRobotDataset.create(
             "local/dataset", fps, features, root, use_videos=video, video_backend="pyav"
         )
@@ -63,7 +54,6 @@ def write_dataset(
             dataset.finalize()
         write_json(root / SIDECAR, SIDECAR_VERSION, {"contract": contract.to_dict(), **about})
         shutil.rmtree(root / "images", ignore_errors=True)  # The library's emptied scratch folders.
-        root.replace(folder)
 
 
 def _features(contract: Contract, video: bool) -> dict[str, Any]:

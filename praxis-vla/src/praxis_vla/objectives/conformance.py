@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from praxis_contracts import ContractError
+from praxis_contracts.conformance import checking, expect
 from praxis_vla.backbones import BACKBONES
 from praxis_vla.codecs import CODECS
 from praxis_vla.noise import Noise
@@ -13,6 +13,7 @@ from praxis_vla.objectives import OBJECTIVES, Targets
 _HORIZON, _DIM = 4, 2
 
 
+@checking("objective")
 def check_objective(
     objective: str | dict[str, Any], codec: str = "bin", backbone: str = "smolvlm"
 ) -> None:
@@ -28,7 +29,7 @@ def check_objective(
     config.facts(properties, base)
     made = OBJECTIVES.load(config.name)(config, model, properties, _HORIZON, _DIM)
     own = set(made.parameters())
-    _require(not own & set(model.parameters()), "it keeps the backbone as a module")
+    expect(not own & set(model.parameters()), "it keeps the backbone as a module")
     features = model.encode_images(torch.randint(256, (2, 32, 32, 3), dtype=torch.uint8))[:, None]
 
     def run(rows: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -40,17 +41,12 @@ def check_objective(
             return loss, made.eval().predict(model, prefix, language, Noise(keys)).chunks
 
     loss, predicted = run(2)
-    _require(loss.shape == (2,) and bool(loss.isfinite().all()), "give a finite loss for each row")
-    _require(predicted.shape == chunks.shape, f"it predicts the shape {tuple(predicted.shape)}")
+    expect(loss.shape == (2,) and bool(loss.isfinite().all()), "give a finite loss for each row")
+    expect(predicted.shape == chunks.shape, f"it predicts the shape {tuple(predicted.shape)}")
     loss.sum().backward()
-    _require(any(p.grad is not None for p in own), "its loss does not reach its parameters")
+    expect(any(p.grad is not None for p in own), "its loss does not reach its parameters")
     for together, alone in zip((loss, predicted), run(1), strict=True):
-        _require(
+        expect(
             torch.allclose(together[:1], alone, atol=1e-4),
             "a row depends on its batch or on a global generator; draw from `noise`",
         )
-
-
-def _require(condition: bool, problem: str) -> None:
-    if not condition:
-        raise ContractError(f"the objective does not conform: {problem}.")

@@ -13,15 +13,42 @@ from praxis_eval.records import exclusive
 from praxis_eval.report.page import write_page
 from praxis_eval.report.plots import line_plot
 from praxis_vla.checkpoint import load_codec
-from praxis_vla.codecs import PAD, Codec, CodecConfig
+from praxis_vla.codecs import CODECS, PAD, Codec, CodecConfig
 from praxis_vla.data.batches import fitting_chunks
 from praxis_vla.data.config import DataConfig
+from praxis_vla.settings import parse
 from praxis_vla.study.cache import Cache
+from praxis_vla.study.plan import read_plan
 from praxis_vla.study.stages import Stages
 
 _VERSION = 1
 _MOST_CHUNKS = 4096
 _RANDOM_SEQUENCES = 200
+
+
+def choose_work(
+    source: str, names: str | None, horizon: int | None, steps: int | None, validation: float | None
+) -> tuple[DataConfig, list[CodecConfig], int]:
+    """`survey`'s first arguments. A study file gives its data, its horizon and its own codecs."""
+    data: dict[str, Any] = {"dataset": source, "validation": 0.1}
+    own: list[Any] = []
+    if Path(source).is_file():
+        experiments = [point.experiment for point in read_plan(source).points]
+        data, horizon = vars(experiments[0].data), horizon or experiments[0].cell.horizon
+        own = [each.cell.as_trained().codec for each in experiments if each.cell.codec]
+    chosen = [
+        config
+        for name in map(CODECS.resolve, names.split(",") if names else ())
+        for config in [each for each in own if each.name == name] or [CODECS.parse(name)]
+    ]
+    configs = chosen or own or list(map(CODECS.parse, CODECS.names()))
+    configs = [c.replace(steps=steps) if steps and hasattr(c, "steps") else c for c in configs]
+    split = {} if validation is None else {"validation": validation}
+    return (
+        parse(DataConfig, data | split),
+        list({repr(c): c for c in configs}.values()),
+        horizon or 32,
+    )
 
 
 def survey(
@@ -33,7 +60,7 @@ def survey(
         corpus = stages.corpus(data)
         held_out = fitting_chunks(corpus, horizon, held_out=True)
         if not len(held_out):
-            raise PraxisError("no episode is held out. Use more episodes, or raise `validation`.")
+            raise PraxisError("no episode is held out. Use more episodes, or raise --validation.")
         for config in codecs:
             config.properties(horizon, corpus.contract.action.dim)
         rows: list[dict[str, Any]] = []

@@ -1,5 +1,6 @@
 """A cell or a codec for others: its files, and a card that says what it is and how it did."""
 
+import contextlib
 import json
 import shutil
 import tempfile
@@ -8,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from praxis_contracts import PraxisError
+from praxis_contracts.storage import atomic_folder
 from praxis_eval.records import Run
 from praxis_eval.report import phrases
 from praxis_vla import hub
 from praxis_vla.cell import CellConfig
 from praxis_vla.checkpoint import load_codec, read_about
-from praxis_vla.data.writer import require_empty
 from praxis_vla.policy import identify, load_policy
 from praxis_vla.settings import parse
 
@@ -27,12 +28,9 @@ def export(source: str, to: str, runs: Sequence[Path] | None, *, public: bool = 
             f"this {kind} names {local}, which others do not have. Put that on the Hub, and train "
             "with its id."
         )
-    parent = None if uploads else Path(to).parent
-    if parent is not None:
-        require_empty(Path(to))
-        parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".writing-", dir=parent) as scratch:
-        (made := Path(scratch, kind)).mkdir()
+    with contextlib.ExitStack() as stack:
+        target = Path(stack.enter_context(tempfile.TemporaryDirectory()) if uploads else to)
+        (made := stack.enter_context(atomic_folder(target))).mkdir()
         for suffix in ("json", "safetensors"):
             shutil.copyfile(folder / f"{kind}.{suffix}", made / f"{kind}.{suffix}")
         if kind == "cell":
@@ -48,8 +46,6 @@ def export(source: str, to: str, runs: Sequence[Path] | None, *, public: bool = 
         (made / "README.md").write_text(card.replace("{source}", name, 1), encoding="utf-8")
         if uploads:
             hub.upload(made, to, public=public)
-        else:
-            made.replace(to)
     return to
 
 

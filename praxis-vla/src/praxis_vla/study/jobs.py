@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from praxis_contracts.errors import PraxisError, describe
+from praxis_contracts.errors import PraxisError, describe, stop_if_disk_full
 from praxis_contracts.lifeline import end_with_parent
+from praxis_contracts.progress import lines, log_to_stderr, shown_by
 from praxis_contracts.storage import read_json, write_json
 from praxis_vla.study.baselines import Baseline
 from praxis_vla.study.cache import Cache
@@ -52,6 +53,7 @@ class Job:
         try:
             self._work(stages, done)
         except Exception as error:
+            stop_if_disk_full(error)  # Each later cell would train, and then fail to save.
             done.error = describe(error)
             traceback = None if isinstance(error, PraxisError) else error
             logger.error("%s failed: %s", self.label, done.error, exc_info=traceback)
@@ -91,12 +93,13 @@ def do_posted(path: Path) -> None:
     """Doing it again is safe, and goes on from what an earlier attempt left."""
     if not path.exists():
         raise PraxisError(f"this node cannot see {path}. Put --out on a shared file system.")
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    log_to_stderr()
     posted = read_json(path, _VERSION)
     job = posted["job"]
     job["experiment"] = Experiment.model_validate(job["experiment"])
     job["baseline"] = job["baseline"] and Baseline.model_validate(job["baseline"])
-    done = Job(**job).do(Stages(Cache(Path(posted["cache"])), **posted["options"]))
+    with shown_by(lines):
+        done = Job(**job).do(Stages(Cache(Path(posted["cache"])), **posted["options"]))
     write_json(_answer(path), _VERSION, dataclasses.asdict(done))
 
 

@@ -45,6 +45,7 @@ class Preparations:
             inputs,
             [Dino, store_features],
             lambda folder: store_features(corpus, Dino(config, source), hardware, folder),
+            resumes=True,
         )
 
     def _lessons(self, data: DataConfig, eyes: DinoConfig | None) -> tuple[Lessons, list[Any]]:

@@ -13,7 +13,7 @@ from praxis_eval import stats
 from praxis_eval.comparison import judge, outcomes
 from praxis_eval.diagnostics.behavior import behaviors, paired
 from praxis_eval.records import Run
-from praxis_vla.checkpoint import FORMAT_VERSION
+from praxis_vla.checkpoint import FORMAT_VERSION, read_about
 from praxis_vla.train.resume import LOG
 
 _COUNTED = ("clipped", "tokens", "masked_tokens")
@@ -79,6 +79,19 @@ def summarize(
         "comparisons": comparisons,
         "not_compared": not_compared,
     }
+
+
+def idle_settings(results: dict[str, Any], records: dict[str, CellRecords]) -> list[str]:
+    """Notes on pairs that were trained apart and came out equal, which no real change does."""
+    notes = []
+    for pair in results["comparisons"]:
+        a, b = (records[pair[side]].trainings[0][0] for side in "ab")
+        if a != b and read_about(a)["weights"] == read_about(b)["weights"]:
+            notes.append(
+                f"{pair['a']} and {pair['b']} trained to the very same weights, so "
+                f"{pair['changed'][0]} had no effect on training."
+            )
+    return notes
 
 
 def against_baselines(

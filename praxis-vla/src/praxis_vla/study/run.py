@@ -13,15 +13,15 @@ from praxis_eval.records import Run, exclusive
 from praxis_vla.settings import parse
 from praxis_vla.study.cache import Cache
 from praxis_vla.study.clusters import Resources
+from praxis_vla.study.data_checks import check_corpus, check_data, on_hub
 from praxis_vla.study.experiment import simulator_facts
 from praxis_vla.study.explain import explain
 from praxis_vla.study.feature_report import interpret
-from praxis_vla.study.fit import check_corpus, check_data, on_hub
 from praxis_vla.study.foreman import Foreman
 from praxis_vla.study.jobs import Done, Job
 from praxis_vla.study.plan import Plan, read_plan
 from praxis_vla.study.report import write_study_report
-from praxis_vla.study.results import CellRecords, against_baselines, summarize
+from praxis_vla.study.results import CellRecords, against_baselines, idle_settings, summarize
 from praxis_vla.study.stages import Stages
 
 logger = logging.getLogger(__name__)
@@ -58,30 +58,41 @@ def run_study(
                 notes += check_corpus(stages.corpus(experiment.data), experiment)
             if not experiment.caches_features:
                 notes.append(f"The feature cache is {point.facts['feature cache']}.")
-        notes = list(dict.fromkeys(notes))
-        for note in notes:
-            logger.info("Note: %s", note)
+        notes = _announce(notes)
 
         records = {name: CellRecords() for name in experiments}
         baselines = {job.name: CellRecords() for job in jobs if job.baseline}
         for job, done in foreman.run(jobs, stages):
             _record(job, done, (baselines if job.baseline else records)[job.name], out)
         evals = [str(entry.name) for entry in first.eval]
-        results = {"smoke": smoke, **summarize(explain(plan), records, evals), "notes": notes}
+        results = {"smoke": smoke, **summarize(explain(plan), records, evals)}
+        results["notes"] = notes + _announce(idle_settings(results, records))
         if evaluate:
             results |= against_baselines(results, records, baselines)
             results["stages"] = list(foreman.stages.values())
             write_json(out / "results.json", FORMAT_VERSION, results)
-            runs = {
-                name: own.runs[evals[0]][0] for name, own in records.items() if own.runs[evals[0]]
-            }
-            features = None
-            try:
-                if plan.interpret is not None and runs:
-                    features = interpret(runs, plan.interpret, out / "interpret")
-            finally:  # A bad file of labels must not cost the report.
-                write_study_report(results, runs, features, cache, out)
+            firsts = {name: own.runs[evals[0]] for name, own in records.items()}
+            _report(results, {n: runs[0] for n, runs in firsts.items() if runs}, plan, cache, out)
     return results
+
+
+def _announce(notes: list[str]) -> list[str]:
+    for note in (notes := list(dict.fromkeys(notes))):
+        logger.info("Note: %s", note)
+    return notes
+
+
+def _report(
+    results: dict[str, Any], runs: dict[str, Run], plan: Plan, cache: Cache, out: Path
+) -> None:
+    features = None
+    try:
+        if plan.interpret is not None and runs:
+            features = interpret(runs, plan.interpret, out / "interpret")
+    except PraxisError:  # A bad file of labels must not cost the report.
+        write_study_report(results, runs, None, cache, out)
+        raise
+    write_study_report(results, runs, features, cache, out)
 
 
 def _check(job: Job, stages: Stages, resources: Resources) -> None:

@@ -3,6 +3,8 @@
 A stale hit would be a wrong result, so inputs are content and not paths, and include the code.
 """
 
+import functools
+import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import metadata
@@ -15,6 +17,7 @@ from torch import nn
 
 from praxis_contracts import PraxisError
 from praxis_contracts.fingerprints import code_fingerprint, fingerprint
+from praxis_contracts.loading import CodeIdentity
 from praxis_contracts.storage import read_json, write_json
 from praxis_eval.config import EvalConfig
 from praxis_eval.evaluation import evaluate
@@ -85,9 +88,12 @@ class Stages:
             self._code(code)
 
     def _code(self, code: Any) -> str:
-        if (key := f"the code of {code.__module__}") not in self.conditions:
-            self.conditions[key] = code_fingerprint(code)
-        return self.conditions[key]
+        """With that of our classes from which a plugin inherits."""
+        bases = [k for k in getattr(code, "__mro__", ()) if k.__module__.startswith("praxis_")]
+        keys = {f"the code of {each.__module__}": each for each in (code, *bases)}
+        for key in keys.keys() - self.conditions.keys():
+            self.conditions[key] = code_fingerprint(keys[key])
+        return fingerprint([self.conditions[key] for key in keys])
 
     def get(
         self,
@@ -173,14 +179,13 @@ class Stages:
         return self.get("codec", inputs, [kind, fitting_chunks], build)
 
     def images(self, experiment: Experiment, data: DataConfig) -> Path | None:
-        corpus, config = self.corpus(data), experiment.cell.backbone
+        corpus, config = self.corpus(data), experiment.cell.as_trained().backbone
         if experiment.cell.blind or not corpus.contract.cameras:
             return None
         inputs: dict[str, Any] = {"pictures": corpus.picture_content}
         if not experiment.caches_features:
-            return self.get(
-                "pictures", inputs, [store_pictures], lambda f: store_pictures(corpus, f)
-            )
+            decode = functools.partial(store_pictures, corpus)
+            return self.get("pictures", inputs, [store_pictures], decode, resumes=True)
         kind, source = BACKBONES.load(config.name), self.source(config)
         hardware = Hardware.find(experiment.train.precision)
         inputs |= {"tower": [config.vision(), source], "machine": self.machine(hardware)}
@@ -190,7 +195,7 @@ class Stages:
                 corpus, kind(config, corpus.contract.state_dim, source), hardware, folder
             )
 
-        return self.get("features", inputs, [kind, store_features], build)
+        return self.get("features", inputs, [kind, store_features], build, resumes=True)
 
     def trained(self, experiment: Experiment, seed: int) -> Path:
         data, cell, config = experiment.data, experiment.cell.as_trained(), experiment.train
@@ -288,9 +293,11 @@ class Stages:
         return self._play(checkpoint, known, load_policy, entry, clip=False)
 
     def baseline(self, baseline: Baseline, entry: EvalEntry) -> Path:
-        """One without an identity is played anew each time."""
+        """One that declares no identity is played anew each time: its weights may have changed."""
         with open_policy(baseline.policy, EvalConfig(timeout=entry.timeout)) as (_, identity):
             known = {"policy": [identity, baseline.clip], "machine": self.machine(Hardware.find())}
+        if isinstance(identity, CodeIdentity):
+            known["played"] = [uuid.uuid4().hex]
         entry = entry.replace(execute=baseline.execute or entry.execute)
         return self._play(baseline.policy, known, open_policy, entry, baseline.clip)
 

@@ -19,7 +19,7 @@ from praxis_vla.data.batches import batch_rows, load_inputs
 from praxis_vla.data.corpus import Corpus
 from praxis_vla.data.store import RowStore
 from praxis_vla.hardware import Hardware
-from praxis_vla.model import Model
+from praxis_vla.model import Model, encode_cameras
 from praxis_vla.noise import Noise
 from praxis_vla.objectives import Targets
 from praxis_vla.optimizer import Optimizer
@@ -31,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 _SAMPLE = 256
 """Frames that calibrate the backbone, and held-out frames that validate."""
+_FEATURE_DRIFT = 0.25
+"""Far more than bf16 rounds a tower's output by, and far less than another tower would move it."""
 _CURVE_POINTS = 100
 _LOSS, _AUGMENT, _VALIDATE = range(3)
 
@@ -60,6 +62,7 @@ class Trainer:
         if state := resume.latest(self.folder):
             restore_model(model, state)
         elif not self.calibrated:
+            self._check_features()
             self._calibrate()
         self._spread = Spread(model.train(), accelerator, self.shard)
         rates = config.backbone_learning_rate or config.learning_rate, config.learning_rate
@@ -160,6 +163,22 @@ class Trainer:
         rows = rows[:: -(-len(rows) // _SAMPLE) or 1]
         size = self.config.batch_size // self.config.accumulation
         return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+    @torch.no_grad()
+    def _check_features(self) -> None:
+        """Otherwise it would learn from one tower's features, and act on another's."""
+        cached = load_inputs(self.corpus, self.stores, self.corpus.pictured[:1], self._device)
+        if cached.features is None:
+            return
+        images = [torch.tensor(x[None], device=self._device) for x in next(self.corpus.pictures())]
+        with self.model.hardware.autocast():
+            own = encode_cameras(self.model.backbone.eval(), images).float()
+        stored = cached.features.float()
+        if own.shape != stored.shape or (own - stored).norm() > _FEATURE_DRIFT * own.norm():
+            raise PraxisError(
+                "the backbone's `encode_images` does not give the features that were cached. It "
+                "must depend on the settings in `vision()` alone, and on no seed."
+            )
 
     @torch.no_grad()
     def _calibrate(self) -> None:

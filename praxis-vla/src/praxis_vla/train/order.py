@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import logging
 import os
 import sys
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from safetensors.torch import load_file
 from praxis_contracts import Contract, PraxisError
 from praxis_contracts.errors import describe
 from praxis_contracts.lifeline import end_with_parent, tethered
+from praxis_contracts.progress import log_to_stderr
 from praxis_contracts.storage import atomic
 from praxis_vla.cell import CellConfig
 from praxis_vla.checkpoint import adopt_backbone, load_codec
@@ -93,7 +93,7 @@ class Order:
 
 def _main(folder: Path) -> None:
     end_with_parent()
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    log_to_stderr()
     order, data, shard = json.loads((folder / _ORDER).read_bytes())
     config = DataConfig.model_validate(data)
     try:
