@@ -94,3 +94,17 @@ def test_the_lerobot_protocol_has_lerobots_sentences_and_collection_its_own_seed
     assert record["instruction"] == benchmark.driver.instruction(record["task"]) == "Open a drawer"
     seeds = [benchmark.episode("reach-v3", 0, 0, collect=c).seed for c in (False, True)]
     assert seeds[0] < 2**30 <= seeds[1] < 2**31
+
+
+def test_a_placed_first_picture_shows_the_real_scene_and_changes_nothing_else(tmp_path):
+    runs, pictures = [], []
+    for settings in ({}, {"first_picture": "placed"}):
+        policy = Scripted(lambda *_: [[0, 0, 0, -1]])
+        options = {"episodes": 1, "max_steps": 2, "protocol": "draft", "settings": settings}
+        config = EvalConfig(out=tmp_path / str(len(runs)), tasks=["window-open-v3"], **options)
+        runs.append(evaluate("metaworld", policy, config))
+        pictures.append([seen["observation.images.corner2"] for _, seen in policy.seen])
+    assert_same_episodes(*runs)
+    np.testing.assert_array_equal(pictures[0][1], pictures[1][1])
+    stock, placed = ((a != b)[:, 64:].any(-1).sum() for a, b in pictures)  # Right of the arm.
+    assert placed == 0 and stock > 300

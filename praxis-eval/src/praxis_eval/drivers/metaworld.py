@@ -35,6 +35,8 @@ class MetaWorldSettings(Settings):
     image_size: int = Field(480, ge=16, le=2048)
     quality: Literal["full", "draft"] = "full"
     instructions: Literal["praxis", "lerobot"] = "praxis"
+    first_picture: Literal["placed"] | None = None
+    """Unset, it is stock's, which in many tasks shows things where they were before placement."""
 
 
 class MetaWorldDriver(Driver):
@@ -89,6 +91,7 @@ class MetaWorldSimulator(Simulator):
         from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 
         self._task, self._instruction = task, instruction
+        self._shows_placed = settings.first_picture == "placed"
         env = self._env = ALL_V3_ENVIRONMENTS[task]()
         # What `set_task` does, except that each seed draws its own placement.
         env._set_task_called, env._partially_observable = True, False
@@ -117,12 +120,12 @@ class MetaWorldSimulator(Simulator):
         self._placed = np.append(
             self._env._get_curr_obs_combined_no_goal(), self._env._get_pos_goal()
         )
-        self._env.data = data
+        self._shown, self._env.data = self._env.data if self._shows_placed else data, data
         return self._instruction
 
     def step(self, action: np.ndarray) -> Step:
         self._observation, reward, _, _, info = self._env.step(action)
-        self._placed = self._observation
+        self._placed, self._shown = self._observation, self._env.data
         return Step(reward, bool(info["success"]), bool(info["success"]))
 
     def state(self) -> np.ndarray:
@@ -131,7 +134,7 @@ class MetaWorldSimulator(Simulator):
     def images(self, cameras: Sequence[str]) -> Mapping[str, np.ndarray]:
         images = {}
         for name in cameras:
-            self._cameras.capture(self._env.model, self._env.data, name)
+            self._cameras.capture(self._env.model, self._shown, name)
             image = self._cameras.draw(name)
             # The corner cameras are mounted upside down.
             images[name] = image[:, ::-1] if name.startswith("corner") else image[::-1]
