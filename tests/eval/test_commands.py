@@ -9,7 +9,7 @@ import scipy.stats
 from helpers import command
 from praxis_contracts import PraxisError
 from praxis_eval import Run, compare
-from toy_policies import Homing
+from toy_policies import Homing, Scripted
 
 
 def test_compare_pairs_episodes(play):
@@ -115,3 +115,9 @@ def test_help_loads_nothing_heavy():
     assert not {"torch", "scipy", "mujoco", "gymnasium"} & set(
         command("python", "-c", code).split()
     )
+
+
+@pytest.mark.parametrize(("max_steps", "played"), [(None, 20), (30, 30)])
+def test_the_recorded_limit_is_the_one_that_was_played(play, max_steps, played):
+    run = play(Scripted(lambda *_: [[1, 1]] * 10), episodes=1, max_steps=max_steps)
+    assert run.scored()[0]["steps"] == run.tasks["Point-v0"]["max_steps"] == played

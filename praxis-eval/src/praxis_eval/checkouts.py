@@ -1,9 +1,11 @@
 """Benchmarks that run from their makers' repository, which `setup` clones or links."""
 
+import contextlib
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +20,28 @@ def home() -> Path:
     from platformdirs import user_cache_path
 
     return user_cache_path("praxis").resolve()
+
+
+def require_writable_home() -> None:
+    with contextlib.suppress(OSError):
+        home().mkdir(parents=True, exist_ok=True)
+    if not os.access(home(), os.W_OK):
+        raise PraxisError(
+            f"{home()} cannot be written to. Set PRAXIS_HOME to a folder that can, for `setup` and "
+            "for later commands."
+        )
+
+
+def download_archive(dataset: str, archive: str, inside: str, to: Path) -> None:
+    """Add the folder `inside` (a pattern) of a zip file on the Hub to `to`, once it is whole."""
+    from huggingface_hub import hf_hub_download
+
+    to.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=to.parent) as scratch:
+        file = hf_hub_download(dataset, archive, repo_type="dataset", local_dir=scratch)
+        shutil.unpack_archive(file, unpacked := Path(scratch, "unpacked"))
+        found = min(unpacked.glob(inside), key=lambda path: len(path.parts))
+        shutil.copytree(found, to, dirs_exist_ok=True, copy_function=shutil.move)
 
 
 @dataclass(frozen=True)

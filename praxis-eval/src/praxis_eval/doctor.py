@@ -6,6 +6,7 @@ from pathlib import Path
 
 from praxis_contracts import PraxisError
 from praxis_eval.benchmark import Benchmark
+from praxis_eval.checkouts import require_writable_home
 from praxis_eval.drivers import DRIVERS
 from praxis_eval.engine.hosts import LocalHost
 from praxis_eval.engine.scheduler import Engine
@@ -54,6 +55,7 @@ def set_up(
 ) -> Finding:
     benchmark = Benchmark(name, protocol)
     benchmark.driver.builds()  # It refuses what cannot be built here, before any download.
+    require_writable_home()
     if (checkout := benchmark.driver.checkout) is not None:
         checkout.provide(source)
     elif source is not None:

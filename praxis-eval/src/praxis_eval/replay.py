@@ -52,9 +52,11 @@ def replay(run: Run, episode_ids: Sequence[str]) -> Iterator[tuple[str, bytes]]:
     benchmark = Benchmark(recorded.name, recorded.protocol, settings)
     rate = run.info["contract"]["rate_hz"] or _FPS
     every = max(round(rate / _FPS), 1)
-    playback = Playback(
-        max_steps=protocol["overrides"].get("max_steps"), batch_size=1, film_every=every
-    )
+    if limit := protocol["overrides"].get(
+        "max_steps"
+    ):  # A run's simulator may have had a lower one.
+        limit = min(limit, max(record["steps"] for record in run.scored()))
+    playback = Playback(max_steps=limit, batch_size=1, film_every=every)
     policy = _Recording({name: trace["actions"] for name, trace in traces.items()})
     tasks = sorted({episode.task for episode in episodes})
     with Engine(benchmark, tasks, min(default_workers(), len(episodes))) as engine:

@@ -111,6 +111,10 @@ def first_problem(error: ValidationError) -> tuple[tuple[Any, ...], str]:
         return path, str(cause)
     if first["type"] == "missing":
         return path, "this key is required. Add it."
+    if first["type"] == "too_long":
+        return path, "at most {max_length} values are allowed, not {actual_length}.".format(
+            **first["ctx"]
+        )
     if first["type"] == "model_type":
         return path, f"expected keys with values, not {first['input']!r:.80}."
     return path, f"{first['msg']}, not {first['input']!r:.80}."

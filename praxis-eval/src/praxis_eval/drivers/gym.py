@@ -40,23 +40,26 @@ class GymDriver(Driver):
 
     @functools.cached_property
     def _scene(self) -> "GymSimulator":
+        make = functools.partial(  # The engine owns the limit.
+            gymnasium.make, self.argument, max_episode_steps=-1, disable_env_checker=True
+        )
         try:
-            env = gymnasium.make(self.argument, disable_env_checker=True)
+            env = make()
         except gymnasium.error.UnregisteredEnv as error:
             raise PraxisError(
                 f"{error} If a module of yours registers it, write gym:MODULE:{self.argument}."
             ) from error
         if self.settings.render and "rgb_array" in env.metadata.get("render_modes", ()):
             env.close()
-            env = gymnasium.make(self.argument, disable_env_checker=True, render_mode="rgb_array")
+            env = make(render_mode="rgb_array")
         return GymSimulator(env, self.settings)
 
     def contract(self, task: str) -> Contract:
         return self._scene.contract
 
     def max_steps(self, task: str) -> int:
-        spec = self._scene.env.spec
-        return (spec and spec.max_episode_steps) or _DEFAULT_LIMIT
+        spec = self._scene.env.unwrapped.spec
+        return (spec and gymnasium.spec(spec.id).max_episode_steps) or _DEFAULT_LIMIT
 
     def inspect(self) -> Mapping[str, str]:
         environment = code_fingerprint(type(self._scene.env.unwrapped))

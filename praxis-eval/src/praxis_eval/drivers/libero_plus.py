@@ -3,15 +3,12 @@
 import functools
 import json
 import re
-import shutil
-import tempfile
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Literal
 
 from praxis_contracts import PraxisError
-from praxis_eval.checkouts import Checkout
+from praxis_eval.checkouts import Checkout, download_archive
 from praxis_eval.drivers import Protocol, Simulator
 from praxis_eval.drivers.libero import (
     LiberoDriver,
@@ -116,18 +113,9 @@ class LiberoPlusDriver(LiberoDriver):
     def download(self) -> None:
         if ((assets := self._package / "assets") / "new_objects").exists():
             return
-        from huggingface_hub import hf_hub_download
-
-        with tempfile.TemporaryDirectory(dir=self._package) as scratch:
-            archive = hf_hub_download(
-                "Sylvest/LIBERO-plus", "assets.zip", repo_type="dataset", local_dir=scratch
-            )
-            with zipfile.ZipFile(archive) as files:
-                files.extractall(scratch)
-            found = next(Path(scratch).glob("**/assets/new_objects")).parent
-            if assets.is_symlink():  # Never into LIBERO's own folder.
-                assets.unlink()
-            shutil.copytree(found, assets, dirs_exist_ok=True, copy_function=shutil.move)
+        if assets.is_symlink():  # Never into LIBERO's own folder.
+            assets.unlink()
+        download_archive("Sylvest/LIBERO-plus", "assets.zip", "**/assets", assets)
 
     def open(self, task: str) -> Simulator:
         self.checkout.activate()

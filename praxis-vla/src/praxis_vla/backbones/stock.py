@@ -3,7 +3,6 @@
 import functools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import torch
@@ -15,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from praxis_contracts import PraxisError
 from praxis_vla import pretrained
 from praxis_vla.backbones import Backbone, BackboneConfig, Prefix, States
+from praxis_vla.backbones.attention import KeyValues, Memory, stage_mask
 from praxis_vla.backbones.fused import FusedLayer
 from praxis_vla.kernels import register_attention
 from praxis_vla.pretrained import TINY
@@ -55,26 +55,6 @@ class StockConfig(BackboneConfig):
     def smoke(self) -> Self:
         size = 2 * self.pixels_per_token
         return self.replace(model=TINY, revision=None, layers=None, image_size=size)
-
-
-class _Cache:
-    """Each layer's keys and values so far, behind the one method that stock layers call."""
-
-    def __init__(self) -> None:
-        self._layers: dict[int, tuple[Tensor, Tensor]] = {}
-
-    def update(self, keys: Tensor, values: Tensor, layer: int, *unused: Any) -> tuple[Tensor, ...]:
-        if known := self._layers.get(layer):
-            keys, values = torch.cat([known[0], keys], 2), torch.cat([known[1], values], 2)
-        self._layers[layer] = keys, values
-        return keys, values
-
-
-@dataclass
-class _Memory:
-    cache: _Cache
-    valid: Tensor  # (B, tokens so far)
-    next_position: Tensor  # (1, B, 1)
 
 
 class StockBackbone(Backbone):
@@ -279,7 +259,7 @@ class StockBackbone(Backbone):
         positions = torch.cat([prefix.positions, later], dim=2)
         memory = None
         if remember:
-            memory = _Memory(_Cache(), valid, positions[..., -1:] + 1)
+            memory = Memory(KeyValues(), valid, positions[..., -1:] + 1)
         additions = [F.pad(addition, (0, 0, 0, extra)) for addition in prefix.additions]
         if self.config.tune == "frozen" and hidden.requires_grad and not self.bidirectional:
             outputs = self._run_frozen(hidden, positions, valid, groups, length - 1, additions)
@@ -289,7 +269,7 @@ class StockBackbone(Backbone):
         layers = [output[:, :length] for output in outputs]
         return States(layers, prefix.valid, self.text.norm(outputs[-1][:, length:]), memory)
 
-    def extend(self, memory: _Memory, block: Tensor) -> Tensor:
+    def extend(self, memory: Memory, block: Tensor) -> Tensor:
         known, size = memory.valid.shape[1], block.shape[1]
         positions = memory.next_position + torch.arange(size, device=block.device)
         memory.valid = F.pad(memory.valid, (0, size), value=True)
@@ -307,7 +287,7 @@ class StockBackbone(Backbone):
         additions: Sequence[Tensor],
     ) -> list[Tensor]:
         """Nothing that trains reaches the tokens before the state's, so they need no gradient."""
-        cache, early, late = _Cache(), slice(split), slice(split, None)
+        cache, early, late = KeyValues(), slice(split), slice(split, None)
         with torch.no_grad():
             given = hidden[:, early], positions[..., early], valid[:, early], groups[early]
             first = self._run(*given, cache, [addition[:, early] for addition in additions])
@@ -326,7 +306,7 @@ class StockBackbone(Backbone):
         """Each layer's output. `valid` and `groups` cover the cache's tokens too."""
         rotary = self.text.rotary_emb(hidden, positions if len(positions) > 1 else positions[0])
         rotary = FusedLayer.rotation(*rotary) if self._fused else rotary
-        mask = functools.cache(functools.partial(_mask, valid, groups, hidden.shape[1]))
+        mask = functools.cache(functools.partial(stage_mask, valid, groups, hidden.shape[1]))
         outputs = []
         for number, layer in enumerate(self.text.layers):
             call = functools.partial(
@@ -341,14 +321,3 @@ class StockBackbone(Backbone):
                 hidden = hidden + additions[number]
             outputs.append(hidden)
         return outputs
-
-
-def _mask(valid: Tensor, groups: Tensor, queries: int, window: int | None) -> Tensor:
-    """(B, 1, queries, keys) to add to the scores. The queries are the last of the keys."""
-    own = groups[-queries:, None]
-    sees = (groups <= own) & valid[:, None]
-    if window is not None:  # Distance does not count padding, and a group always sees itself.
-        index = valid.cumsum(1)
-        sees = sees & ((index[:, -queries:, None] - index[:, None] < window) | (groups == own))
-    mask, kind = torch.where(sees, 0.0, -torch.inf)[:, None], valid.device.type
-    return mask.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else mask

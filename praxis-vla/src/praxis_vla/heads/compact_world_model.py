@@ -18,6 +18,7 @@ from praxis_vla.dino import Whitener
 from praxis_vla.heads import Advisor, Memory, Notes, Seen
 from praxis_vla.layers import Encoder, positions, zeroed
 from praxis_vla.optimizer import minimize
+from praxis_vla.sampling import spaced
 
 _WORD_BUCKETS = 4096
 _SAMPLE = 512
@@ -121,8 +122,8 @@ class CompactWorldModel(Advisor):
 
     def quality(self, lessons: Lessons) -> dict[str, float]:
         rows, training = lessons.rows(held_out=True), lessons.rows()
-        rows = rows[:: -(-len(rows) // _SAMPLE)]
-        mean = lessons.actions(training[:: -(-len(training) // 2**16)], self.horizon).mean(0)
+        rows = spaced(rows, _SAMPLE)
+        mean = lessons.actions(spaced(training, 2**16), self.horizon).mean(0)
         features, actions = self._errors(self.network, lessons, rows).tolist()
         moved = self._features(lessons, rows, self.horizon) - self._features(lessons, rows)
         spread = lessons.actions(rows, self.horizon) - mean

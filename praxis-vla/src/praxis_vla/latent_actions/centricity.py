@@ -7,6 +7,7 @@ from scipy.special import digamma
 
 from praxis_vla.data.lessons import Lessons
 from praxis_vla.latent_actions.model import LatentActionModel
+from praxis_vla.sampling import spaced
 
 _MOST_ROWS = 8192
 _NEIGHBOURS = 5
@@ -18,7 +19,7 @@ def centricity(model: LatentActionModel, lessons: Lessons) -> dict[str, float]:
 
     def pairs(held_out: bool) -> tuple[np.ndarray, np.ndarray]:
         rows = lessons.rows(held_out=held_out)
-        rows = rows[:: -(-len(rows) // _MOST_ROWS)]
+        rows = spaced(rows, _MOST_ROWS)
         codes = torch.cat([model.label(lessons, batch)[0] for batch in lessons.batches(rows)])
         actions = lessons.actions(rows, model.gap).mean(1)
         return codes.flatten(1).double().cpu().numpy(), actions.double().cpu().numpy()

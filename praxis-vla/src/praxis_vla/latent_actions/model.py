@@ -91,8 +91,9 @@ class LatentActionModel(nn.Module):
     @torch.no_grad()
     def label(self, lessons: Lessons, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         """Codes and tokens from the first view, or the first camera if the data has no such."""
-        names, first = list(lessons.corpus.contract.cameras), self.config.views[:1]
-        view = names.index(first[0]) if first and first[0] in names else 0
+        names = [name.casefold() for name in lessons.corpus.contract.cameras]
+        first = "".join(self.config.views[:1]).strip().casefold()
+        view = names.index(first) if first in names else 0
         return self.encode(*(frame[:, view] for frame in self._pair(lessons, rows)))[:2]
 
 

@@ -16,6 +16,7 @@ from praxis_vla.checkpoint import load_codec
 from praxis_vla.codecs import CODECS, PAD, Codec, CodecConfig
 from praxis_vla.data.batches import fitting_chunks
 from praxis_vla.data.config import DataConfig
+from praxis_vla.sampling import spaced
 from praxis_vla.settings import parse
 from praxis_vla.study.cache import Cache
 from praxis_vla.study.plan import read_plan
@@ -68,7 +69,7 @@ def survey(
         for number, config in enumerate(codecs):
             folder = stages.codec(data, config, horizon, seed)
             codec, scaling = load_codec(folder)
-            chunks = scaling(held_out[:: -(-len(held_out) // _MOST_CHUNKS)])
+            chunks = scaling(spaced(held_out, _MOST_CHUNKS))
             name = config.name + f" ({number + 1})" * (names.count(config.name) > 1)
             about = {
                 "name": name,

@@ -11,9 +11,9 @@ from pydantic import Field
 from praxis_contracts import PraxisError
 from praxis_eval.benchmark import Benchmark
 from praxis_eval.engine.scheduler import Engine
-from praxis_vla.cell import CellConfig
+from praxis_vla.cell import AXES, CellConfig
 from praxis_vla.data.config import BenchmarkConfig, DataConfig
-from praxis_vla.settings import ImpossibleCell, OneOrMore, Settings
+from praxis_vla.settings import Acts, ImpossibleCell, OneOrMore, Settings
 from praxis_vla.train.config import TrainConfig
 
 _SMOKE_STEPS = 6
@@ -76,6 +76,25 @@ class Experiment(Settings):
     def smoke(self) -> Self:
         parts = {name: getattr(self, name).smoke() for name in ("data", "cell", "train")}
         return self.replace(**parts, eval=[entry.smoke() for entry in self.eval])
+
+
+def flatten(experiment: Experiment) -> dict[str, Any]:
+    """Each setting that can change a result, by its dotted path."""
+    flat: dict[str, Any] = {}
+
+    def walk(value: Any, path: str) -> None:
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            for number, item in enumerate(value):
+                walk(item, path if len(value) == 1 else f"{path}[{number}]")
+        elif isinstance(value, dict):
+            for key, inner in value.items():
+                member = key == "name" and path.removeprefix("cell.") in AXES
+                walk(inner, path if member else f"{path}.{key}".removeprefix("."))
+        else:
+            flat[path] = "none" if value is None and path.removeprefix("cell.") in AXES else value
+
+    walk(experiment.dump(Acts.ON_NO_RESULT), "")
+    return flat
 
 
 class Misplaced(PraxisError):

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from praxis_eval.records import differences
-from praxis_vla.study.plan import Comparison, Plan, Point, flatten
+from praxis_vla.study.experiment import flatten
+from praxis_vla.study.plan import Comparison, Plan, Point
 
 
 def explain(plan: Plan) -> dict[str, Any]:

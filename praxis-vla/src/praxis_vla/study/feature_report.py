@@ -18,6 +18,7 @@ from praxis_vla.interpret.config import InterpretConfig
 from praxis_vla.interpret.foresight import CONTROLS
 from praxis_vla.interpret.labels import LABELS
 from praxis_vla.interpret.metrics import NAMES
+from praxis_vla.sampling import spaced
 from praxis_vla.study.cache import Cache
 from praxis_vla.study.interpretation import Features, analyse
 
@@ -155,7 +156,7 @@ def _sheet(found: Sequence[Features]) -> Table:
         order = np.argsort(each.metrics["coverage"], kind="stable")
         kinds = [order[each.labels[order] == label] for label in range(len(LABELS))]
         step = _TO_LABEL // len(LABELS)
-        which = np.sort(np.concatenate([own[:: -(-len(own) // step) or 1] for own in kinds]))
+        which = np.sort(np.concatenate([spaced(own, step) for own in kinds]))
         for row, values in zip(_rows(each, which), each.codes[:, which].T.toarray(), strict=True):
             peaks = [i for i in np.argsort(-values)[:_EXAMPLES] if values[i]]
             records, steps = each.recording.records, each.recording.query_steps

@@ -19,7 +19,7 @@ from praxis_vla.cell import AXES
 from praxis_vla.interpret.config import InterpretConfig
 from praxis_vla.settings import Acts, ImpossibleCell, OneOrMore, Settings, field_name, first_problem
 from praxis_vla.study.baselines import Baseline, Baselines
-from praxis_vla.study.experiment import Experiment, Misplaced, folder_name, resolve
+from praxis_vla.study.experiment import Experiment, Misplaced, flatten, folder_name, resolve
 from praxis_vla.study.source import Place, StudyFile
 
 MAX_POINTS = 1024
@@ -320,22 +320,3 @@ def _assign(container: Any, path: Sequence[str], value: Any) -> None:
         inner = {} if inner is None else {"path" if path[0] == "dataset" else "name": inner}
     container[key] = inner
     _assign(inner, path[1:], value)
-
-
-def flatten(experiment: Experiment) -> dict[str, Any]:
-    """Each setting that can change a result, by its dotted path."""
-    flat: dict[str, Any] = {}
-
-    def walk(value: Any, path: str) -> None:
-        if isinstance(value, list) and value and isinstance(value[0], dict):
-            for number, item in enumerate(value):
-                walk(item, path if len(value) == 1 else f"{path}[{number}]")
-        elif isinstance(value, dict):
-            for key, inner in value.items():
-                member = key == "name" and path.removeprefix("cell.") in AXES
-                walk(inner, path if member else f"{path}.{key}".removeprefix("."))
-        else:
-            flat[path] = "none" if value is None and path.removeprefix("cell.") in AXES else value
-
-    walk(experiment.dump(Acts.ON_NO_RESULT), "")
-    return flat

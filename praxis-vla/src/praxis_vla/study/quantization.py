@@ -11,6 +11,7 @@ from praxis_vla.data.corpus import Corpus
 from praxis_vla.data.store import RowStore
 from praxis_vla.noise import Noise
 from praxis_vla.policy import load_policy
+from praxis_vla.sampling import spaced
 
 _FRAMES, _BATCH = 256, 16
 
@@ -21,7 +22,7 @@ def action_error(checkpoint: Path, corpus: Corpus, folders: Sequence[Path]) -> d
     stores, chunks = list(map(RowStore, folders)), []
     rows = corpus.pictured[corpus.held_out[corpus.episode_of[corpus.pictured]]]
     rows = rows if len(rows) else corpus.pictured
-    rows = rows[:: -(-len(rows) // _FRAMES)]
+    rows = spaced(rows, _FRAMES)
     for changes in ({}, {"quantize": "none"}):
         model = load_policy(checkpoint, **changes).model
         device, own = model.hardware.device, []

@@ -23,6 +23,7 @@ from praxis_vla.model import Model, encode_cameras
 from praxis_vla.noise import Noise
 from praxis_vla.objectives import Targets
 from praxis_vla.optimizer import Optimizer
+from praxis_vla.sampling import spaced
 from praxis_vla.train import resume
 from praxis_vla.train.config import TrainConfig
 from praxis_vla.train.spread import Spread, start_accelerator, whole
@@ -160,7 +161,7 @@ class Trainer:
 
     def _sample(self, *, held_out: bool) -> list[np.ndarray]:
         rows = self.corpus.starts(self.corpus.pictured, self.model.cell.horizon, held_out=held_out)
-        rows = rows[:: -(-len(rows) // _SAMPLE) or 1]
+        rows = spaced(rows, _SAMPLE)
         size = self.config.batch_size // self.config.accumulation
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 

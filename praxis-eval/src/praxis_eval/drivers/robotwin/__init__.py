@@ -1,8 +1,6 @@
 """RoboTwin 2.0: 50 tasks for two arms, Easy and Hard, from the official checkout."""
 
 import shutil
-import tempfile
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -10,7 +8,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from praxis_contracts import ActionSpec, Contract, PraxisError
-from praxis_eval.checkouts import Checkout
+from praxis_eval.checkouts import Checkout, download_archive
 from praxis_eval.diagnostics.thresholds import Thresholds
 from praxis_eval.drivers import Driver, Protocol, Settings, Simulator, vulkan
 from praxis_eval.drivers.robotwin.tasks import ONLY_BLOCKS, TASKS
@@ -106,20 +104,12 @@ class RoboTwinDriver(Driver):
         return [name for name, sign in needed.items() if not (assets / name / sign).exists()]
 
     def download(self) -> None:
-        from huggingface_hub import hf_hub_download
-
         vulkan.install_driver()
         root = self.checkout.root()
         for name in self._lacking():
-            with tempfile.TemporaryDirectory(dir=root) as scratch:
-                archive = hf_hub_download(
-                    "TianxingChen/RoboTwin2.0",
-                    f"{name}.zip",
-                    repo_type="dataset",
-                    local_dir=scratch,
-                )
-                with zipfile.ZipFile(archive) as files:
-                    files.extractall(root / "assets")
+            download_archive(
+                "TianxingChen/RoboTwin2.0", f"{name}.zip", name, root / "assets" / name
+            )
         for template in root.glob(f"{ROBOT}/*_tmp.yml"):  # cuRobo needs absolute paths.
             config = template.with_name(template.name.replace("_tmp", ""))
             if self.settings.quality == "full" and not config.exists():

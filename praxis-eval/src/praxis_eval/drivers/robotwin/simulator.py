@@ -13,7 +13,7 @@ import numpy as np
 from praxis_contracts import PraxisError
 from praxis_contracts.fingerprints import code_fingerprint, fingerprint
 from praxis_contracts.storage import read_json, write_json
-from praxis_eval.checkouts import home
+from praxis_eval.checkouts import home, require_writable_home
 from praxis_eval.drivers import Simulator, Step, vulkan
 from praxis_eval.drivers.robotwin import RoboTwinSettings, planner, upstream
 from praxis_eval.drivers.robotwin.tasks import SET_BY_THE_EXPERT, TASKS
@@ -60,6 +60,7 @@ class RoboTwinSimulator(Simulator):
     def _verdict(self, episode: Episode) -> dict[str, Any]:
         """The first one stored stands, since cuRobo need not plan the same way twice."""
         if not (path := self._verdicts / f"{episode.seed}.json").exists():
+            require_writable_home()
             own = path.with_suffix(f".{os.uname().nodename}-{os.getpid()}")
             write_json(own, _VERSION, self._try(episode))
             with contextlib.suppress(FileExistsError):

@@ -1,0 +1,25 @@
+import zipfile
+
+import huggingface_hub
+import pytest
+
+from helpers import command
+from praxis_eval.checkouts import download_archive
+
+
+@pytest.mark.parametrize(("inside", "above"), [("objects", ""), ("**/objects", "a/long/way/")])
+def test_an_archives_folder_joins_what_is_there(tmp_path, monkeypatch, inside, above):
+    with zipfile.ZipFile(archive := tmp_path / "objects.zip", "w") as files:
+        files.writestr(f"{above}objects/cup/objects/mesh", "new")
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **more: archive)
+    (to := tmp_path / "assets/objects").mkdir(parents=True)
+    (to / "mine").write_text("old")
+    download_archive("lab/assets", archive.name, inside, to)
+    assert [(to / name).read_text() for name in ("mine", "cup/objects/mesh")] == ["old", "new"]
+    assert list(to.parent.iterdir()) == [to]
+
+
+def test_a_home_that_cannot_be_written_to_is_named_with_the_fix(tmp_path):
+    (tmp_path / "file").touch()
+    home = {"PRAXIS_HOME": str(tmp_path / "file/home")}
+    assert "Set PRAXIS_HOME" in command("praxis-eval", "setup", "metaworld", code=2, env=home)
