@@ -4,6 +4,7 @@ data:
   collect:
     benchmark: metaworld
     protocol: draft
+    settings: &settings {first_picture: placed}
     tasks: &tasks [button-press-v3, drawer-open-v3, window-open-v3, faucet-open-v3, reach-v3, push-v3]
     episodes: 40
   stride: 2
@@ -13,7 +14,14 @@ cell:
   backbone: {name: smolvlm, image_size: 128, layers: 2, standardize: true}
   horizon: 16
 train: {steps: 2000, batch_size: 32, learning_rate: 0.001}
-eval: {benchmark: metaworld, protocol: draft, tasks: *tasks, episodes: 10, max_steps: 200, execute: 8}
+eval:
+  benchmark: metaworld
+  protocol: draft
+  settings: *settings
+  tasks: *tasks
+  episodes: 10
+  max_steps: 200
+  execute: 8
 vary:
   cell.backbone:
     - smolvlm
