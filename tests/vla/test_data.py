@@ -88,7 +88,7 @@ def test_a_hub_dataset_is_read_from_the_hubs_cache(tmp_path):
     fit = "praxis-vla", "codec", "--codecs", "bin,fast", "--horizon", 4, "--out", tmp_path / "out"
     file = write_study(tmp_path / "study.yaml", "lab/toy")
     assert "held-out MSE" in command(*fit, file, env=env)
-    assert "the Hub did not give it" in command(*fit, "lab/other", env=env, code=2)
+    assert "the Hub does not answer" in command(*fit, "lab/other", env=env, code=2)
 
 
 def test_nan_actions_are_refused_naming_the_episode(either):

@@ -166,6 +166,9 @@ def test_labels_are_read_as_spreadsheets_save_them(tmp_path, delimiter):
     text = "\r\n".join(lines).replace(",", delimiter)
     (file := tmp_path / "labels.csv").write_text(text, encoding="utf-8-sig", newline="")
     assert read_labels(file, {"s": 4}) == {("s", 0): 0, ("s", 1): 1, ("s", 2): 2}
+    file.write_text(text.replace("2E+00", "2.000"), encoding="utf-8", newline="")
+    with pytest.raises(PraxisError, match=r"line 4: .* not a plain whole number"):
+        read_labels(file, {"s": 4000})
 
 
 class Linear:

@@ -146,9 +146,8 @@ class StockBackbone(Backbone):
         text, order = self.text, torch.arange(8)
         training, hidden = text.training, text.embed_tokens(order[None] + 32)
         stock = text.eval()(inputs_embeds=hidden, use_cache=False).last_hidden_state
-        groups = order * (not getattr(text.config, "use_bidirectional_attention", False))
         try:
-            ours = self._run(hidden, order[None, None], order[None] >= 0, groups, None)[-1]
+            ours = self._run(hidden, order[None, None], order[None] >= 0, order, None)[-1]
             torch.testing.assert_close(text.norm(ours), stock, atol=stock.std() / 100, rtol=0.01)
         except (TypeError, AssertionError) as error:
             raise PraxisError(

@@ -1,7 +1,7 @@
 """Memorized, reactive or predictive: a logistic model on each feature's seven metrics."""
 
+import contextlib
 import csv
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -99,6 +99,7 @@ def read_labels(path: Path, features: Mapping[str, int]) -> Given:
 
 def _whole(text: str) -> int:
     """`1.000` is a thousand in many countries, so it is refused."""
-    if found := re.fullmatch(r"(\d+)([.,]00?)?", text):
-        return int(found[1])
+    with contextlib.suppress(ValueError):
+        if float(text).is_integer() and not text.endswith(".000"):
+            return int(float(text))
     raise ValueError(f"the feature {text!r} is not a plain whole number")
