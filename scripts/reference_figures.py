@@ -90,7 +90,17 @@ def main(folder: str, picture: str) -> None:
             else [""] * 3
         )
         rows.append([f"`{name}`", rate(cell), *found, held_out_error(cell)])
-    table(["Cell", "Success, %", "Against the base", "p (Holm)", "Verdict", "Held-out error"], rows)
+    table(
+        [
+            "Cell",
+            "Success, %",
+            "Against the base",
+            "p (Holm)",
+            "Verdict",
+            "Held-out error (seeds' range)",
+        ],
+        rows,
+    )
     rows = [[f"`{name}`", *map(rate, cell["per_task"].values())] for name, cell in cells.items()]
     table(["Cell", *cells[BASE]["per_task"]], rows)
     plot(cells, Path(picture))
