@@ -39,7 +39,8 @@ def test_conflicting_pins_get_a_runtime_that_run_then_uses_unasked(tmp_path):
     assert "pinned: not set up" in command("praxis-eval", "doctor", env=env)
     assert "pinned: ready" in command("praxis-eval", "setup", "pinned", env=env)
     command(*run, env=env)
-    assert json.loads((tmp_path / "run/run.json").read_text())["versions"] == {"numpy": "2.3.5"}
+    versions = json.loads((tmp_path / "run/run.json").read_text())["versions"]
+    assert versions["numpy"] == "2.3.5" and set(versions) == {"numpy", "driver"}
 
 
 def test_a_policy_is_served_from_an_environment_with_only_the_contracts(tmp_path):
