@@ -1,15 +1,18 @@
 """Exports, against a prepared Hub cache and a stand-in for the Hub's client."""
 
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
-import huggingface_hub
+import huggingface_hub.constants
 import pytest
 
 from praxis_contracts import PraxisError
 from praxis_eval import EvalConfig, evaluate
 from praxis_vla import load_policy
 from praxis_vla.checkpoint import load_codec
+from praxis_vla.hub import locate
 from praxis_vla.study.export import export
 
 COMMIT = "0" * 40
@@ -60,8 +63,27 @@ def test_a_cell_and_a_codec_go_to_the_hub_only_when_asked_and_come_back(study, h
 
     with pytest.raises(PraxisError, match="is public"):
         export(str(folder), "hf://lab/open", None)
-    with pytest.raises(PraxisError, match="hf auth login"):
+    with pytest.raises(PraxisError, match="its cache has no whole copy"):
         load_policy("hf://lab/absent")
     other = evaluate("gym:toy_envs:Seen-v0", "random", EvalConfig(out=tmp_path / "r", episodes=1))
     with pytest.raises(PraxisError, match="no complete run of this checkpoint"):
         export(str(folder), str(tmp_path / "wrong"), [other.folder])
+
+
+def test_a_hub_that_refuses_a_name_is_not_blamed_on_the_network(tmp_path, monkeypatch):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(401)
+            self.send_header("X-Error-Code", "RepoNotFound")
+            self.end_headers()
+
+        do_HEAD = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        changes = {"ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_OFFLINE": False}
+        for name, value in (changes | {"HF_HUB_CACHE": str(tmp_path)}).items():
+            monkeypatch.setattr(huggingface_hub.constants, name, value)
+        with pytest.raises(PraxisError, match=r"did not give(?s:.*)hf auth login"):
+            locate("hf://lab/absent")
+        server.shutdown()

@@ -4,7 +4,7 @@ import errno
 import os
 import socket
 
-import huggingface_hub
+import huggingface_hub.constants
 import numpy as np
 import pytest
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from praxis_contracts.errors import PraxisError, describe
 
 SCHEME = "hf://"
+_PATIENCE = 60
+"""Seconds. People raise the client's timeout without bound, for the sake of large files."""
 
 
 def locate(reference: Path | str) -> Path:
@@ -53,7 +55,7 @@ def _answers(endpoint: str) -> bool:
     from huggingface_hub import constants, get_session
 
     try:
-        get_session().head(endpoint, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+        get_session().head(endpoint, timeout=min(constants.HF_HUB_ETAG_TIMEOUT, _PATIENCE))
     except Exception:
         return False
     return True
