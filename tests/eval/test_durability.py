@@ -3,13 +3,16 @@ import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import psutil
 import pytest
 
 from helpers import assert_same_episodes, command, gone, served, serving, start, wait_until
 from praxis_contracts import PraxisError, ServerUnreachable
+from praxis_contracts.loading import import_policy
 from praxis_eval import Run
 from praxis_eval.benchmark import Benchmark
+from praxis_eval.resuming import departure
 from toy_policies import Homing, Scripted
 
 
@@ -115,6 +118,67 @@ def test_an_edited_or_unidentified_policy_does_not_resume(play, tmp_path):
     anonymous.identity = None
     with pytest.raises(PraxisError, match="`identity`"):
         play(anonymous, out=play(anonymous).folder)
+
+
+WEIGHTED = """
+from pathlib import Path
+import numpy as np
+from toy_policies import Homing
+
+class P(Homing):
+    identity = None
+    gain = float(Path(__file__).with_suffix(".txt").read_text())
+
+    def act(self, *arguments, **more):
+        return self.gain * super().act(*arguments, **more)
+"""
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_new_weights_under_the_same_code_do_not_keep_the_old_episodes(play, tmp_path, remote):
+    def run(gain):
+        file.with_suffix(".txt").write_text(str(gain))
+        if not remote:
+            return play(f"{file}:P", out=out, episodes=6)
+        policy, identity = import_policy(f"{file}:P")
+        with served(policy, identity=identity) as server:
+            return play(server.address, out=out, episodes=6)
+
+    (file := tmp_path / "weighted.py").write_text(WEIGHTED)
+    out = tmp_path / "run"
+    run(0.9)
+    whole = lines(out)
+    for kept in (whole, whole[:2]):
+        (out / "episodes.jsonl").write_text("\n".join(kept) + "\n")
+        with pytest.raises(PraxisError, match="acts differently at step 0"):
+            run(0.89)
+        assert lines(out) == kept
+    assert run(0.9).complete
+    assert sorted(lines(out)) == sorted(whole)
+
+
+def test_a_policy_with_unseeded_noise_resumes_as_its_error_says(play, tmp_path):
+    (file := tmp_path / "noisy.py").write_text(WEIGHTED.replace("self.gain", "np.random.rand()"))
+    file.with_suffix(".txt").write_text("1")
+    out = play(f"{file}:P").folder
+    with pytest.raises(PraxisError, match="does not repeat") as refusal:
+        play(f"{file}:P", out=out)
+    advice = str(refusal.value).partition("the attribute ")[2].removesuffix(".")
+    file.write_text(file.read_text().replace("identity = None", advice))
+    assert play(f"{file}:P", out=out).complete
+
+
+@pytest.mark.parametrize(
+    ("now", "step"),
+    [
+        ([0, 0.5, 1], None),
+        ([0, 0.500001, -1], None),
+        ([0, 0.5, 0.99], 2),
+        ([0, 0.5], 2),
+    ],
+)
+def test_only_a_difference_that_began_as_rounding_is_forgiven(now, step):
+    assert departure(np.array([[0], [0.5], [1]]), np.array(now)[:, None]) == step
 
 
 def test_local_and_remote_runs_agree_also_with_two_clients_at_once(play, tmp_path):

@@ -20,6 +20,7 @@ from praxis_eval.engine.scheduler import Engine, default_workers
 from praxis_eval.policies import open_policy
 from praxis_eval.records import Run, begin_run, exclusive
 from praxis_eval.report.runs import write_run_report
+from praxis_eval.resuming import require_same_policy
 from praxis_eval.search import accepted_episodes
 
 logger = logging.getLogger(__name__)
@@ -60,15 +61,16 @@ def evaluate(benchmark: str, policy: Policy | str | Path, config: EvalConfig | N
         run = begin_run(
             folder, {"policy": identity, "episodes": count, "seed": config.seed, **info}
         )
+        scored = {record["id"] for record in run.scored()}
+        if scored:
+            if isinstance(identity, CodeIdentity):
+                kept = [episode for episode in plan if episode.id in scored]
+                require_same_policy(run, kept, engine, actor, playback)
+            logger.info("Keeping the %d episodes in %s.", len(scored), folder)
         stack.callback(write_run_report, [run], folder / "report.html")
         stack.callback(run.save_results)
         run.save_results()
 
-        scored = {record["id"] for record in run.scored()}
-        if scored:
-            hint = " The policy is known by its code alone: for other weights, use another --out."
-            by_code = isinstance(identity, CodeIdentity)
-            logger.info("Keeping the %d episodes in %s.%s", len(scored), folder, hint * by_code)
         remaining = [episode for episode in plan if episode.id not in scored]
         outcomes = stack.enter_context(contextlib.closing(engine.play(remaining, actor, playback)))
         for outcome in track(outcomes, f"Playing {bench.name}", len(plan), len(scored)):
