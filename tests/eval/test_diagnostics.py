@@ -75,6 +75,16 @@ def test_each_metric_equals_its_value_worked_by_hand():
     assert phases(arrays, Thresholds()).tolist() == [0, 0, 2, 2, 3, 3]
 
 
+def test_a_hand_that_is_its_own_target_grasps_and_lifts_nothing():
+    found = of_scene(
+        {name: np.array(TRACE[name.replace("hand", "target")]) for name in TRACE},
+        False,
+        Thresholds(),
+    )
+    assert found["transport_pct"] == 100
+    assert not {"grasp_pct", "lift_pct"} & {k for k, v in found.items() if v is not None}
+
+
 def test_what_a_trace_cannot_give_is_null_with_a_count(tmp_path):
     config = EvalConfig(out=tmp_path, episodes=3, max_steps=2)
     evaluate("gym:toy_envs:Point-v0", "random", config)

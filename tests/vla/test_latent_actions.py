@@ -1,6 +1,7 @@
 import json
 import shutil
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -30,6 +31,17 @@ def test_the_cross_term_swaps_only_the_latent():
     codes = [made.encode(now[:, v], then[:, v])[0] for v in (0, 1)]
     terms = [made.error(now[:, v], then[:, v], codes[w]) for v in (0, 1) for w in (0, 1)]
     torch.testing.assert_close(made.loss(now, then), sum(terms) / 2)
+
+
+@pytest.mark.parametrize(("view", "place"), [("front", 0), ("Wrist", 1), ("WRIST ", 1)])
+def test_labels_come_from_the_first_view_in_any_letter_case(view, place, monkeypatch):
+    made, (now, then) = model(views=[view], cross=False), torch.randn(2, 40, 2, 4, 8)
+    made.train().loss(now, then)
+    monkeypatch.setattr(made.eval(), "_pair", lambda *_: (now, then))
+    corpus = SimpleNamespace(contract=SimpleNamespace(cameras=["front", "wrist"]))
+    tokens = made.label(SimpleNamespace(corpus=corpus), np.arange(40))[1]
+    same = [tokens.equal(made.encode(now[:, v], then[:, v])[1]) for v in (0, 1)]
+    assert same == [place == 0, place == 1]
 
 
 def test_the_cross_term_spends_the_tokens_on_what_both_views_share():
