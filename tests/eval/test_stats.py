@@ -107,3 +107,18 @@ def test_seeds_are_asked_for_where_they_dominate():
     assert list(stats.needed(*(np.random.default_rng(0).random((2, 3, 2000)) < chance))) == [
         "seeds"
     ]
+
+
+@pytest.mark.parametrize(
+    ("seeds", "episodes", "family"), [(1, 48, 2), (1, 500, 1), (2, 100, 1), (3, 60, 3), (5, 60, 3)]
+)
+def test_a_difference_called_resolvable_is_resolved_four_times_in_five(seeds, episodes, family):
+    difference = stats.resolvable(seeds, episodes, alpha := stats.ALPHA / family)
+    rates = 0.5 + difference * np.array([-0.5, 0.5])[:, None, None]
+    draws = np.random.default_rng(0).random((500, 2, seeds, episodes)) < rates
+    assert 0.72 < np.mean([stats.paired_difference(*draw).p_value < alpha for draw in draws]) < 0.88
+
+
+def test_five_episodes_resolve_nothing():
+    assert stats.paired_difference([0] * 5, [1] * 5).p_value > stats.ALPHA
+    assert stats.resolvable(1, 5) is None

@@ -4,8 +4,9 @@ import pytest
 
 from helpers import REPOSITORY, command
 from praxis_contracts import PraxisError
+from praxis_eval import stats
 from praxis_vla import Cell
-from praxis_vla.study.explain import explain
+from praxis_vla.study.explain import describe_resolution, explain
 from praxis_vla.study.plan import read_plan
 
 BASE = """\
@@ -193,3 +194,14 @@ def test_check_loads_no_model_and_downloads_nothing(tmp_path):
     shown = command("python", "-c", code, REPOSITORY / "studies/quickstart.yaml")
     assert {"Changed", "Forced", "fixed"} <= set(shown.split())
     assert not {"transformers", "huggingface_hub", "mujoco", "lerobot"} & set(shown.split())
+
+
+def test_check_sizes_each_sweep_by_its_own_comparisons():
+    shown = command("praxis-vla", "check", REPOSITORY / "studies/reference.yaml", "--json")
+    families = {family["sweep"]: family for family in json.loads(shown)["resolution"]}
+    for sweep, size in {"vision": 1, "codec": 3, "objective": 2}.items():
+        assert families[sweep]["difference"] == stats.resolvable(3, 60, 0.05 / size)
+    assert describe_resolution(families["vision"]) == (
+        "vision, on metaworld: 3 × 60 episodes reliably resolve about 30 points or more; "
+        "5 seeds would resolve 16."
+    )

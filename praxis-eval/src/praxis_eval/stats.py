@@ -163,6 +163,21 @@ def needed(a: ArrayLike, b: ArrayLike, alpha: float = ALPHA) -> dict[str, int]:
     return more
 
 
+def resolvable(seeds: int, episodes: int, alpha: float = ALPHA) -> float | None:
+    """The difference that would be resolved four times out of five, judged before any run.
+
+    It assumes rates around one half, seeds of equal skill and episodes of equal difficulty.
+    None where not even a difference of nearly 100 points would be.
+    """
+    pairs = seeds * episodes
+    errors = special.ndtri(_POWER) - special.ndtri(alpha / 2)
+    if seeds > 1:
+        errors = special.nctdtrinc(seeds - 1, 1 - _POWER, -special.stdtrit(seeds - 1, alpha / 2))
+    odds = errors**2 / (2 * pairs)  # At a difference of d, a pair's variance is (1 - d²) / 2.
+    found = max(math.sqrt(odds / (1 + odds)) + 1 / pairs, math.log2(2 / alpha) / pairs)
+    return found if found < 1 else None
+
+
 def _differences(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     first, second = (np.atleast_2d(np.asarray(x, float)) for x in (a, b))
     if first.shape != second.shape or not first.size:

@@ -61,7 +61,7 @@ def cells(as_json: evaluator.AsJson = False) -> None:
 def check(study: Study, as_json: evaluator.AsJson = False) -> None:
     """Say what a study changes, forces and holds fixed. Loads no model."""
     from praxis_vla.study.data_checks import check_data
-    from praxis_vla.study.explain import explain
+    from praxis_vla.study.explain import describe_resolution, explain, resolution
     from praxis_vla.study.plan import read_plan
 
     plan = read_plan(study)
@@ -70,7 +70,7 @@ def check(study: Study, as_json: evaluator.AsJson = False) -> None:
         f"{name} is no folder here: `run` gets it from the Hub, and checks it."
         for name in unchecked
     ]
-    explained: dict[str, Any] = explain(plan) | {"notes": notes}
+    explained: dict[str, Any] = explain(plan) | {"resolution": resolution(plan), "notes": notes}
     if as_json:
         terminal.print_json(explained)
         return
@@ -86,6 +86,7 @@ def check(study: Study, as_json: evaluator.AsJson = False) -> None:
         "Held fixed": [f"{path}: {show(value)}" for path, value in explained["fixed"].items()],
     }
     extra = {
+        "Resolution": list(map(describe_resolution, explained["resolution"])),
         "Baselines": [f"{name}: {each.policy}" for name, each in plan.baselines.items()],
         "Skipped": [f"{s['point']}: {s['reason']}" for s in plan.skipped],
         "Notes": notes,

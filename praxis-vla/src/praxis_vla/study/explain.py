@@ -1,11 +1,14 @@
 """What a study changes, what that forces, and what it holds fixed."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from praxis_eval import stats
 from praxis_eval.records import differences
-from praxis_vla.study.experiment import flatten
+from praxis_vla.study.experiment import benchmark_of, flatten
 from praxis_vla.study.plan import Comparison, Plan, Point
 
 
@@ -32,6 +35,40 @@ def explain(plan: Plan) -> dict[str, Any]:
         "comparisons": comparisons,
         "skipped": plan.skipped,
     }
+
+
+def resolution(plan: Plan) -> list[dict[str, Any]]:
+    """For each family of comparisons, the difference that the study is large enough to find."""
+    sizes = Counter(comparison.sweep for comparison in plan.comparisons)
+    seeds, found = len(plan.seeds), []
+    for entry in plan.points[0].experiment.eval:
+        episodes = len(entry.tasks) * (entry.episodes or benchmark_of(entry).driver.episodes)
+        found += [
+            {
+                "eval": entry.name,
+                "sweep": sweep,
+                "comparisons": size,
+                "seeds": seeds,
+                "episodes": episodes,
+                "difference": stats.resolvable(seeds, episodes, stats.ALPHA / size),
+                # One seed asks about checkpoints, and several about the method.
+                "with_two_more_seeds": stats.resolvable(seeds + 2, episodes, stats.ALPHA / size)
+                if seeds > 1
+                else None,
+            }
+            for sweep, size in sizes.items()
+        ]
+    return found
+
+
+def describe_resolution(family: dict[str, Any]) -> str:
+    seeds, difference, more = (family[k] for k in ("seeds", "difference", "with_two_more_seeds"))
+    line = f"{family['sweep']}, on {family['eval']}: {seeds} × {family['episodes']:,} episodes "
+    if difference is None:
+        line += "are too few to resolve any difference reliably"
+    else:
+        line += f"reliably resolve about {math.ceil(100 * difference)} points or more"
+    return line + (f"; {seeds + 2} seeds would resolve {math.ceil(100 * more)}." if more else ".")
 
 
 def _agreed(settings: Iterable[dict[str, Any]]) -> dict[str, Any]:

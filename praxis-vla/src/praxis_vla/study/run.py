@@ -15,7 +15,7 @@ from praxis_vla.study.cache import Cache
 from praxis_vla.study.clusters import Resources
 from praxis_vla.study.data_checks import check_corpus, check_data, on_hub
 from praxis_vla.study.experiment import simulator_facts
-from praxis_vla.study.explain import explain
+from praxis_vla.study.explain import describe_resolution, explain, resolution
 from praxis_vla.study.feature_report import interpret
 from praxis_vla.study.foreman import Foreman
 from praxis_vla.study.jobs import Done, Job
@@ -59,6 +59,8 @@ def run_study(
             if not experiment.caches_features:
                 notes.append(f"The feature cache is {point.facts['feature cache']}.")
         notes = _announce(notes)
+        for family in resolution(plan) if evaluate and not smoke else ():
+            logger.info("Resolution of %s", describe_resolution(family))
 
         records = {name: CellRecords() for name in experiments}
         baselines = {job.name: CellRecords() for job in jobs if job.baseline}
