@@ -61,6 +61,7 @@ def test_a_hub_that_never_answers_leaves_its_cache_usable(tmp_path, monkeypatch)
     (cached.parent.parent / "refs/main").write_text(cached.name)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         changes = {"ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        changes |= {"HF_HUB_OFFLINE": False}
         changes |= {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_ETAG_TIMEOUT": 0.2}
         for name, value in changes.items():
             monkeypatch.setattr(huggingface_hub.constants, name, value)

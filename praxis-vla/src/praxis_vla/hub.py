@@ -30,7 +30,7 @@ def snapshot(
 
         __init__ = functools.partialmethod(tqdm.__init__, delay=2)
 
-    online = _answers(constants.ENDPOINT)
+    online = not constants.HF_HUB_OFFLINE and _answers(constants.ENDPOINT)
     patterns = {"allow_patterns": list(files), "ignore_patterns": "*/*"} if files else {}
     options: dict = {"local_files_only": not online, "tqdm_class": Late, **patterns}
     try:
