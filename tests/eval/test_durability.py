@@ -10,9 +10,9 @@ import pytest
 from helpers import assert_same_episodes, command, gone, served, serving, start, wait_until
 from praxis_contracts import PraxisError, ServerUnreachable
 from praxis_contracts.loading import import_policy
-from praxis_eval import Run
+from praxis_eval import Run, compare
 from praxis_eval.benchmark import Benchmark
-from praxis_eval.resuming import departure
+from praxis_eval.sameness import departure
 from toy_policies import Homing, Scripted
 
 
@@ -155,6 +155,15 @@ def test_new_weights_under_the_same_code_do_not_keep_the_old_episodes(play, tmp_
         assert lines(out) == kept
     assert run(0.9).complete
     assert sorted(lines(out)) == sorted(whole)
+
+
+def test_a_comparison_names_new_weights_under_the_same_code(play, tmp_path):
+    (file := tmp_path / "weighted.py").write_text(WEIGHTED)
+    runs = []
+    for gain in ("0.9", "0.9", "0.5"):
+        file.with_suffix(".txt").write_text(gain)
+        runs.append(play(f"{file}:P"))
+    assert [compare(runs[0], other)["changed"] for other in runs[1:]] == [[], ["policy"]]
 
 
 def test_a_policy_with_unseeded_noise_resumes_as_its_error_says(play, tmp_path):

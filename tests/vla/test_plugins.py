@@ -1,5 +1,7 @@
 """The worked example, and the mistakes that authors of plugins make."""
 
+import shutil
+
 import pytest
 import torch
 import transformers
@@ -44,6 +46,23 @@ check_objective("regression")
     )
     assert "regression-idefics3" in shown and "bar-keyframes-scratch" in shown
     assert shown.splitlines()[-1] == f"Report: {tmp_path / 'out/report.html'}"
+
+
+def test_a_camera_that_never_updates_does_not_conform(example_plugins, tmp_path):
+    plugins = shutil.copytree(example_plugins["PYTHONPATH"], tmp_path / "plugins")
+    driver = plugins / "praxis_example/reach.py"
+    frozen = driver.read_text().replace("self.dots.items()", "self.start.items()")
+    said = '        return f"touch'
+    driver.write_text(frozen.replace(said, f"        self.start = dict(self.dots)\n{said}"))
+    checks = """
+import pytest
+from praxis_contracts import ContractError
+from praxis_eval.drivers.conformance import check_driver
+with pytest.raises(ContractError, match="no picture changes"):
+    check_driver("reach")
+check_driver("reach", still=True)
+"""
+    command("python", "-c", checks, env={"PYTHONPATH": str(plugins)})
 
 
 class MirrorConfig(SmolVLMConfig):

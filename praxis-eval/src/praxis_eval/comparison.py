@@ -11,6 +11,7 @@ from praxis_contracts.errors import PraxisError, choose
 from praxis_eval import stats
 from praxis_eval.diagnostics.behavior import behaviors, paired
 from praxis_eval.records import Run, differences
+from praxis_eval.sameness import EPISODES_CHECKED, departure
 
 _FREE = ("policy", "execute", "batch_size", "renderer")
 """These are only listed when they differ. Any other difference must be the declared axis."""
@@ -35,6 +36,10 @@ def compare(
             f"these runs differ in {listed}, which can move a score by itself. Run both alike, or "
             f"declare the difference as your question with --axis {undeclared[0]}."
         )
+    if not changes and not _act_alike(first, second):
+        # An identity that was not declared, or not updated, does not cover weights.
+        name = first.info["policy"]
+        changes["policy"] = name, f"{name}, acting differently (other weights, noise or rounding)"
     metrics &= first.info["contract"]["action"] == second.info["contract"]["action"]
     return {
         **judge([solved])[0],
@@ -84,6 +89,16 @@ def outcomes(runs: Sequence[Run]) -> np.ndarray:
                 f"paired. They differ in {listed or 'their start states'}. Run both alike."
             )
     return np.array([[table[key] == "success" for key in tables[0]] for table in tables])
+
+
+def _act_alike(a: Run, b: Run) -> bool:
+    """On a few episodes, those with different outcomes first."""
+    status = {name: record["status"] for name, record in b.episodes.items()}
+    records = sorted(a.scored(), key=lambda record: record["status"] == status[record["id"]])
+    return all(
+        departure(*(run.trace(record["id"], ["actions"])["actions"] for run in (a, b))) is None
+        for record in records[:EPISODES_CHECKED]
+    )
 
 
 def _conditions(run: Run) -> dict[str, Any]:

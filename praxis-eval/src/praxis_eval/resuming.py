@@ -3,24 +3,20 @@
 import contextlib
 from collections.abc import Sequence
 
-import numpy as np
-
 from praxis_contracts import Policy, PraxisError
 from praxis_contracts.progress import track
 from praxis_eval.engine.rollout import Playback
 from praxis_eval.engine.scheduler import Engine
 from praxis_eval.episodes import Episode
 from praxis_eval.records import Run
-
-_EPISODES = 4
-_ROUNDING = 1e-4
+from praxis_eval.sameness import EPISODES_CHECKED, departure
 
 
 def require_same_policy(
     run: Run, kept: Sequence[Episode], engine: Engine, policy: Policy | None, playback: Playback
 ) -> None:
     """Its weights and settings may lie anywhere, so it has to repeat some of the kept episodes."""
-    sample = kept[:: max(len(kept) // _EPISODES, 1)][:_EPISODES]
+    sample = kept[:: max(len(kept) // EPISODES_CHECKED, 1)][:EPISODES_CHECKED]
     with contextlib.closing(engine.play(sample, policy, playback)) as outcomes:
         for outcome in track(outcomes, "Checking that the policy is unchanged", len(sample)):
             name = outcome.episode.id
@@ -34,14 +30,3 @@ def require_same_policy(
                     "--out. If it is the same policy and only its noise differs, resume by giving "
                     f"it the attribute identity = {run.info['policy']!r}."
                 )
-
-
-def departure(before: np.ndarray, now: np.ndarray) -> int | None:
-    """The step at which two series of actions first differ, unless that is by rounding.
-
-    Another batch rounds differently, and a simulator amplifies that: later steps prove nothing.
-    """
-    for step, (old, new) in enumerate(zip(before, now, strict=False)):
-        if not np.array_equal(old, new):
-            return None if np.allclose(old, new, rtol=_ROUNDING, atol=_ROUNDING) else step
-    return None if len(before) == len(now) else min(len(before), len(now))

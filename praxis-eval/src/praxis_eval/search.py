@@ -42,7 +42,8 @@ def first_successes(
             if tried[task] >= _TRIES_FOR_AN_EPISODE * count + _SPARE_TRIES:
                 raise PraxisError(
                     f"the expert solved {task} only {len(found[task])} times in {tried[task]}. "
-                    "Raise `max_steps` if you lowered it, or leave the task out."
+                    "Raise `max_steps` if you lowered it, or leave the task out. If the driver is "
+                    "yours, check its `expert` and when its `step` reports success."
                 )
             attempts += [candidate(task, i) for i in range(tried[task], tried[task] + more)]
             tried[task] += more

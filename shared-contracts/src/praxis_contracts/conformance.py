@@ -21,7 +21,7 @@ def checking(kind: str) -> Iterator[None]:
     try:
         yield
     except _Broken as broken:
-        raise ContractError(f"the {kind} does not conform: {broken}.") from None
+        raise ContractError(f"the {kind} does not conform: {str(broken).rstrip('.')}.") from None
     except PraxisError:
         raise
     except Exception as error:

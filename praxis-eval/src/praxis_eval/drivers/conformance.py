@@ -10,6 +10,8 @@ from praxis_eval.engine.scheduler import Engine
 from praxis_eval.policies import RandomPolicy
 from praxis_eval.search import accepted_episodes
 
+_STEPS_TO_MOVE = 50
+
 
 class _Watching(RandomPolicy):
     spec = PolicySpec()
@@ -17,9 +19,17 @@ class _Watching(RandomPolicy):
 
 @checking("driver")
 def check_driver(
-    name: str, task: str | None = None, protocol: str | None = None, steps: int = 4
+    name: str,
+    task: str | None = None,
+    protocol: str | None = None,
+    steps: int = 4,
+    *,
+    still: bool = False,
 ) -> None:
-    """Play a task through the real engine, and raise ContractError at the first broken promise."""
+    """Play a task through the real engine, and raise ContractError at the first broken promise.
+
+    `still` says that its pictures are meant to stay the same throughout an episode.
+    """
     benchmark = Benchmark(name, protocol)
     for other_protocol in benchmark.driver.protocols:
         Benchmark(name, other_protocol)
@@ -55,9 +65,23 @@ def check_driver(
         )
         for role in ("hand", "target", "goal"):
             shape = fresh.trace.get(f"objects.{role}", np.zeros((1, 3))).shape[1:]
-            expect(shape == (3,), f"the object {role!r} must be a position, not of shape {shape}")
-        if benchmark.driver.has_expert(task):
+            expect(shape == (3,), f"the object {role!r} must be x, y and z, not of shape {shape}")
+        if has_expert := benchmark.driver.has_expert(task):
             play([first], None, Playback(max_steps=steps))
+        if engine.contract.cameras and not (still or _moves(fresh)):
+            longer = Playback(max_steps=_STEPS_TO_MOVE, film_every=1)
+            expect(
+                any(
+                    map(_moves, play([first, *others], None if has_expert else _Watching(), longer))
+                ),
+                "no picture changes during an episode. `images` must draw the present state. If "
+                "they are meant to stay the same, pass still=True",
+            )
+
+
+def _moves(outcome: Outcome) -> bool:
+    first, *later = outcome.frames
+    return any(not np.array_equal(first[name], frame[name]) for frame in later for name in first)
 
 
 def _same(a: Outcome, b: Outcome, until: int | None = None) -> bool:

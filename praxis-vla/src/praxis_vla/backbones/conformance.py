@@ -20,7 +20,12 @@ def check_backbone(backbone: str | dict[str, Any]) -> None:
 
     twin, model = built(1), built(0)
     images = torch.randint(256, (4, 40, 56, 3), dtype=torch.uint8)
-    features = model.encode_images(images).unflatten(0, (2, 2))
+    features = model.encode_images(images)
+    expect(
+        features.ndim == 3, f"its features have the shape {tuple(features.shape)}, not (N, T, any)"
+    )
+    _compare(features, model.encode_images(images), "an image's features are random")
+    features = features.unflatten(0, (2, 2))
     _compare(features[0, 0], model.encode_images(images[:1])[0], "an image depends on its batch")
     if config.tune != "full":
         problem = "its vision tower depends on the seed, so its features cannot be cached"

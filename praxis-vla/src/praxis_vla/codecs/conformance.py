@@ -39,14 +39,19 @@ def check_codec(codec: str | dict[str, Any], horizon: int = 16, dim: int = 3) ->
         )
         expect(fits, f"it gives {tokens.shape[1]} tokens and declares {declared.tokens}")
         decoded = first.decode(tokens)
-        expect(decoded.shape == chunks.shape, f"it decodes to the shape {tuple(decoded.shape)}")
+        expect(
+            decoded.shape == chunks.shape,
+            f"it decodes to the shape {tuple(decoded.shape)}, and not {tuple(chunks.shape)}",
+        )
         if not kind.seeded:  # Two steps of training teach a learned codec nothing.
             error = (decoded - chunks).square().mean()
             expect(error < chunks.var(0).mean(), "it decodes a chunk no better than their mean")
         alone = first.decode(first.encode(chunks[:1]))
         expect(torch.allclose(alone, decoded[:1], atol=1e-4), "a chunk depends on its batch")
         loaded = kind(config, horizon, dim).eval()
-        loaded.load_state_dict(load(save(first.state_dict())))
+        loaded.load_state_dict(
+            load(save({k: v.contiguous() for k, v in first.state_dict().items()}))
+        )
         same = torch.equal(loaded.encode(chunks), tokens) and loaded.decode(tokens).equal(decoded)
         expect(same, "it differs after saving and loading; keep all it learns in `state_dict`")
         drawn = random_sequences(first, 16)
