@@ -13,7 +13,7 @@ from uv import find_uv_bin
 
 import cpu_graphs
 from cells import BACKBONES, CONTRACT, noise, smooth_chunks, some_inputs, tiny_model, write_study
-from helpers import SUPPORT, command
+from helpers import SUPPORT, command, start
 from praxis_contracts import EXECUTED_ACTIONS, IMAGES, STATE
 from praxis_vla import kernels
 from praxis_vla.backbones import smolvlm
@@ -164,3 +164,15 @@ def test_quantization_is_declared_and_reported_apart(dataset, tmp_path):
     assert [stage["kind"] for stage in results["stages"]].count("train") == 1
     typical, largest = rounded["training"][0]["quality"].values()
     assert 0 < typical < largest < 0.1 and not plain["training"][0]["quality"]
+
+
+def test_threads_that_spin_briefly_train_the_same_weights(dataset, tmp_path, monkeypatch):
+    monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)
+    file, weights = write_study(tmp_path / "study.yaml", dataset), set()
+    for spins, own in {"1000": {}, "300000": {"GOMP_SPINCOUNT": "300000"}}.items():
+        env = {"OMP_NUM_THREADS": "2", "OMP_DISPLAY_ENV": "verbose", **own}
+        process = start("praxis-vla", "train", file, "--out", tmp_path / spins, env=env)
+        assert f"GOMP_SPINCOUNT = '{spins}'" in process.communicate()[1]
+        (stored,) = tmp_path.glob(f"{spins}/cells/*/seed-0/checkpoint/cell.safetensors")
+        weights.add(stored.read_bytes())
+    assert len(weights) == 1
