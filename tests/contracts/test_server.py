@@ -176,3 +176,13 @@ def test_listening_never_deletes_a_file(tmp_path):
     with pytest.raises(PraxisError, match="would delete"):
         PolicyServer(Homing(), f"ipc://{notes}")
     assert notes.read_text() == "mine"
+
+
+def test_open_episodes_are_limited_and_the_client_carries_on():
+    with served(Homing()) as server, RemotePolicy(server.address, CONTRACT) as client:
+        client.reset(list(map(str, range(4096))))
+        with pytest.raises(ContractError, match="over 4096 open episodes"):
+            client.reset(["e"])
+        client.end(["0"])
+        client.reset(["e"])
+        assert ask(client).shape == (1, 4, 2)

@@ -137,3 +137,12 @@ def test_a_folder_loads_strictly_and_only_as_it_was(name, tmp_path):
         type(loaded)(loaded.config, 3)
     with pytest.raises(PraxisError, match="not the one that this cell was trained on"):
         type(loaded)(loaded.config, 3, source)
+
+
+def test_an_instruction_past_the_limit_is_refused_and_never_cut():
+    backbone, features, state = build("smolvlm"), torch.zeros(1, 1, 4, 32), torch.zeros(1, 3)
+    longest = "a" * (512 - len(backbone.prompt("")))
+    lengths = [backbone.embed(features, [text], state).valid.sum() for text in ("", longest)]
+    assert lengths[1] - lengths[0] == len(longest)
+    with pytest.raises(PraxisError, match="has 513 tokens; the limit is 512"):
+        backbone.embed(features, [longest + "a"], state)
