@@ -32,7 +32,8 @@ class Scene(BaseEnv):
 
     def get_obs(self):
         name, height = ("3rd_view_camera", 480) if self.widowx else ("overhead_camera", 512)
-        return {"image": {name: {"rgb": np.zeros((height, 640, 3), np.uint8)}}}
+        shade = int(100 * self.tcp.pose.p[2]) % 256
+        return {"image": {name: {"rgb": np.full((height, 640, 3), shade, np.uint8)}}}
 
     def get_wrapper_attr(self, name):
         return lambda observation: observation
