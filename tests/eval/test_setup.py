@@ -19,6 +19,20 @@ def test_an_archives_folder_joins_what_is_there(tmp_path, monkeypatch, inside, a
     assert list(to.parent.iterdir()) == [to]
 
 
+def test_a_link_is_replaced_only_once_the_download_is_whole(tmp_path, monkeypatch):
+    (archive := tmp_path / "assets.zip").write_text("cut short")
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **more: archive)
+    (theirs := tmp_path / "theirs").mkdir()
+    (link := tmp_path / "assets").symlink_to(theirs)
+    with pytest.raises(OSError, match="not a zip file"):
+        download_archive("lab/assets", archive.name, "assets", link, follow=False)
+    assert link.resolve() == theirs
+    with zipfile.ZipFile(archive, "w") as files:
+        files.writestr("assets/mesh", "new")
+    download_archive("lab/assets", archive.name, "assets", link, follow=False)
+    assert (link / "mesh").read_text() == "new" and not list(theirs.iterdir())
+
+
 def test_a_home_that_cannot_be_written_to_is_named_with_the_fix(tmp_path):
     (tmp_path / "file").touch()
     home = {"PRAXIS_HOME": str(tmp_path / "file/home")}

@@ -32,15 +32,22 @@ def require_writable_home() -> None:
         )
 
 
-def download_archive(dataset: str, archive: str, inside: str, to: Path) -> None:
-    """Add the folder `inside` (a pattern) of a zip file on the Hub to `to`, once it is whole."""
+def download_archive(
+    dataset: str, archive: str, inside: str, to: Path, *, follow: bool = True
+) -> None:
+    """Add the folder `inside` (a pattern) of a zip file on the Hub to `to`, once it is whole.
+
+    Without `follow`, a link at `to` is then replaced, and what it leads to stays as it is.
+    """
     from huggingface_hub import hf_hub_download
 
-    to.mkdir(parents=True, exist_ok=True)
+    to.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=to.parent) as scratch:
         file = hf_hub_download(dataset, archive, repo_type="dataset", local_dir=scratch)
         shutil.unpack_archive(file, unpacked := Path(scratch, "unpacked"))
         found = min(unpacked.glob(inside), key=lambda path: len(path.parts))
+        if to.is_symlink() and not follow:
+            to.unlink()
         shutil.copytree(found, to, dirs_exist_ok=True, copy_function=shutil.move)
 
 

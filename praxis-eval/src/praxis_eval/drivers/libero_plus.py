@@ -113,9 +113,8 @@ class LiberoPlusDriver(LiberoDriver):
     def download(self) -> None:
         if ((assets := self._package / "assets") / "new_objects").exists():
             return
-        if assets.is_symlink():  # Never into LIBERO's own folder.
-            assets.unlink()
-        download_archive("Sylvest/LIBERO-plus", "assets.zip", "**/assets", assets)
+        # A link may lead to LIBERO's own folder.
+        download_archive("Sylvest/LIBERO-plus", "assets.zip", "**/assets", assets, follow=False)
 
     def open(self, task: str) -> Simulator:
         self.checkout.activate()
