@@ -1,17 +1,24 @@
+import sys
 import zipfile
+from types import SimpleNamespace
 
-import huggingface_hub
 import pytest
 
 from helpers import command
 from praxis_eval.checkouts import download_archive
 
 
+def offer(archive, monkeypatch):
+    """The Hub's client is installed only in the simulators' environments."""
+    client = SimpleNamespace(hf_hub_download=lambda *_, **more: archive)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", client)
+
+
 @pytest.mark.parametrize(("inside", "above"), [("objects", ""), ("**/objects", "a/long/way/")])
 def test_an_archives_folder_joins_what_is_there(tmp_path, monkeypatch, inside, above):
     with zipfile.ZipFile(archive := tmp_path / "objects.zip", "w") as files:
         files.writestr(f"{above}objects/cup/objects/mesh", "new")
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **more: archive)
+    offer(archive, monkeypatch)
     (to := tmp_path / "assets/objects").mkdir(parents=True)
     (to / "mine").write_text("old")
     download_archive("lab/assets", archive.name, inside, to)
@@ -21,7 +28,7 @@ def test_an_archives_folder_joins_what_is_there(tmp_path, monkeypatch, inside, a
 
 def test_a_link_is_replaced_only_once_the_download_is_whole(tmp_path, monkeypatch):
     (archive := tmp_path / "assets.zip").write_text("cut short")
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **more: archive)
+    offer(archive, monkeypatch)
     (theirs := tmp_path / "theirs").mkdir()
     (link := tmp_path / "assets").symlink_to(theirs)
     with pytest.raises(OSError, match="not a zip file"):
